@@ -65,7 +65,9 @@ async fn join(flags: &HashMap<&str, &str>, manifests: &str) -> Result<Infallible
 
 fn registration(node: &Node, flags: &HashMap<&str, &str>) -> Value {
     let list = |flag: &str| flags.get(flag).copied().unwrap_or_default().split(',').filter(|it| !it.is_empty());
-    let own = [("kubernetes.io/hostname", node.name.as_str()), ("kubernetes.io/os", "linux")];
+    let arch = if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" };
+    let own =
+        [("kubernetes.io/hostname", node.name.as_str()), ("kubernetes.io/os", "linux"), ("kubernetes.io/arch", arch)];
     let labels: Map<_, _> = list("node-labels")
         .filter_map(|it| it.split_once('='))
         .chain(own)

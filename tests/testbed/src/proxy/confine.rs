@@ -55,6 +55,10 @@ pub fn container(body: &mut Value, shareable: &Path) -> Result<()> {
 /// The bind without its propagation, if its source may be shared.
 fn shared(bind: &str, shareable: &Path) -> Option<String> {
     let mut parts = bind.split(':');
+    // A volume's name. No call that could make a volume of a host's path is forwarded.
+    if bind.starts_with(char::is_alphanumeric) && parts.clone().count() == 2 && !parts.clone().next()?.contains('/') {
+        return Some(bind.into());
+    }
     let source =
         PathBuf::from(parts.next()?).canonicalize().ok().filter(|it| it.starts_with(shareable) && it != shareable)?;
     let target = parts.next()?;

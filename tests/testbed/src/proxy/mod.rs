@@ -165,6 +165,7 @@ impl Proxy {
                     _ => *json = Value::Null,
                 }
             }
+            ("POST", ["volumes", "create"]) => *json = json!({"Name": json["Name"], "Labels": json["Labels"]}),
             ("POST", ["networks", "create"]) => confine::network(json)?,
             ("POST", ["networks", "host" | "bridge", "connect"]) => {
                 bail!("the test-bed refuses networks with a route out")

@@ -79,6 +79,12 @@ pub async fn run(pod: &Pod) -> Result<Infallible> {
                 .collect::<String>(),
         )
         .await?;
+        // Gratuitous ARP, as MetalLB sends, for neighbours that asked too early or know an earlier holder.
+        for address in answered.difference(&held).filter(|it| it.is_ipv4()).map(IpAddr::to_string) {
+            tokio::spawn(async move {
+                process::feed(&["busybox", "arping", "-U", "-c", "1", "-I", "eth0", "-s", &address, &address], "").await
+            });
+        }
         held = answered;
 
         let Some(node) = nodes.iter().find(|it| name(it) == pod.node.name) else { continue };

@@ -1,0 +1,103 @@
+//! Downloads, checked against their SHA-256 and cached by it.
+
+use crate::{
+    error::{Context, Error, ErrorKind, Result},
+    home,
+    json::sha256,
+    object::Object,
+    yaml,
+};
+use std::{path::PathBuf, time::Duration};
+
+#[derive(Debug, Clone)]
+pub struct Download {
+    pub url: String,
+    /// Without it nothing is cached, since the content may change.
+    pub sha256: Option<String>,
+}
+
+pub fn directory() -> Result<PathBuf> {
+    Ok(home::cache()?.join("downloads"))
+}
+
+/// A URL without its credentials and query, which may be secret.
+pub fn shown(url: &str) -> String {
+    reqwest::Url::parse(url).map_or(url.into(), |it| format!("{}{}", it.origin().ascii_serialization(), it.path()))
+}
+
+/// Every TLS client needs this first.
+pub fn install_crypto() {
+    #[allow(deprecated, reason = "ring lacks only post-quantum key exchange, and builds without CMake")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+}
+
+impl Download {
+    pub fn pinned(url: String, sha256: &str) -> Self {
+        Self { url, sha256: Some(sha256.into()) }
+    }
+
+    pub async fn objects(&self) -> Result<Vec<Object>> {
+        let (bytes, name) =
+            (self.bytes().await.with_context(|| format!("cannot download `{}`", shown(&self.url)))?, shown(&self.url));
+        let parse = move || {
+            yaml::objects(
+                &name,
+                &yaml::read_text(&bytes[..], yaml::MAX_BYTES).with_context(|| format!("cannot read `{name}`"))?,
+            )
+        };
+        tokio::task::spawn_blocking(parse).await.context("cannot read a manifest")?
+    }
+
+    async fn bytes(&self) -> Result<Vec<u8>> {
+        let Some(expected) = self.sha256.as_ref().map(|it| it.to_lowercase()) else { return self.fetch().await };
+        let path = directory()?.join(&expected);
+        let _one_download = home::lock(&path.with_extension("lock"), |_| ()).await?;
+        if let Some(cached) = std::fs::read(&path).ok().filter(|it| sha256(it) == expected) {
+            return Ok(cached);
+        }
+        let bytes = self.fetch().await?;
+        match sha256(&bytes) {
+            found if found == expected => home::write(&path, &bytes).map(|_| bytes),
+            found => Err(Error::failed(format!("its SHA-256 is {found}, not {expected}"))
+                .hint("the file was changed or cut short, and has not been cached")),
+        }
+    }
+
+    async fn fetch(&self) -> Result<Vec<u8>> {
+        let url = reqwest::Url::parse(&self.url).context("the URL is not valid")?;
+        if let Some(mirror) = std::env::var_os("KINDLAB_MIRROR").filter(|it| !it.is_empty()) {
+            let path =
+                PathBuf::from(mirror).join(url.host_str().unwrap_or_default()).join(url.path().trim_start_matches('/'));
+            return std::fs::read(&path).with_context(|| format!("KINDLAB_MIRROR has no `{}`", path.display()));
+        }
+        install_crypto();
+        let client = reqwest::Client::builder()
+            .connect_timeout(Duration::from_secs(10))
+            .read_timeout(Duration::from_secs(20))
+            .build()
+            .context("cannot make an HTTP client")?;
+        let mut attempts = 0;
+        loop {
+            attempts += 1;
+            match get(&client, url.clone()).await {
+                Err(error) if error.is_transient() && attempts < 5 => {
+                    tokio::time::sleep(Duration::from_millis(100) * attempts).await
+                }
+                result => return result.map_err(|error| error.of_kind(ErrorKind::Failed)),
+            }
+        }
+    }
+}
+
+async fn get(client: &reqwest::Client, url: reqwest::Url) -> Result<Vec<u8>> {
+    let failed = |error: reqwest::Error| Error::from_source(error.without_url());
+    let mut response = client.get(url).send().await.and_then(reqwest::Response::error_for_status).map_err(failed)?;
+    let mut bytes = Vec::new();
+    while let Some(chunk) = response.chunk().await.map_err(failed)? {
+        bytes.extend(chunk);
+        if bytes.len() > yaml::MAX_BYTES {
+            return Err(Error::failed(format!("it is larger than the limit of {} MiB", yaml::MAX_BYTES >> 20)));
+        }
+    }
+    Ok(bytes)
+}

@@ -1,0 +1,202 @@
+//! Fills in all that a lab file may leave out, but for addresses on its networks.
+
+use super::{
+    Lab, Name, Overrides, Problems,
+    cluster::{Cluster, IpFamily, NETWORK_LABEL, Node, Role},
+    metallb::*,
+    scalars::{Span, Within},
+    topology::Network,
+    versions,
+};
+use crate::error::suggest;
+use ipnet::IpNet;
+use serde_json::Value;
+use std::time::Duration;
+
+const FIRST_PRIVATE_ASN: i64 = 64_512;
+
+pub fn fill(lab: &mut Lab, overrides: &Overrides, problems: &mut Problems) {
+    names(lab, overrides.name.as_ref());
+    vars(lab, &overrides.vars, problems);
+    if lab.networks.is_empty() {
+        lab.networks.push(Network { name: Name::derived("default"), subnet: lab.subnet });
+    } else if lab.subnet.is_some() {
+        problems.add("subnet", "`subnet` and `networks` are both given", "move the subnet into its network");
+    }
+    let first = lab.networks[0].name.clone();
+    for router in &mut lab.routers {
+        router.networks.get_or_insert_with(|| if lab.networks.len() == 1 { vec![first.clone()] } else { Vec::new() });
+    }
+    for host in &mut lab.hosts {
+        host.network.get_or_insert_with(|| first.clone());
+    }
+    let mut taken: Vec<IpNet> = lab
+        .clusters
+        .iter()
+        .flat_map(Cluster::ranges)
+        .chain(lab.networks.iter().filter_map(|it| Some(it.subnet?.0)))
+        .collect();
+    let routers: Vec<_> = lab.routers.iter().map(|it| it.asn.0).collect();
+    let free_asns = (FIRST_PRIVATE_ASN..).filter(|it| !routers.contains(it));
+    let several = lab.clusters.len() > 1;
+    for ((index, cluster), asn) in lab.clusters.iter_mut().enumerate().zip(free_asns) {
+        if overrides.calico {
+            cluster.calico.get_or_insert_default();
+        }
+        if overrides.metallb {
+            cluster.metallb.get_or_insert_default();
+        }
+        if cluster.context.is_none() {
+            nodes(cluster, overrides, &first, &format!("clusters/{index}"), problems);
+            ranges(cluster, several.then_some(&mut taken));
+        }
+        if let Some(metallb) = &mut cluster.metallb {
+            complete(metallb, asn, cluster.networking.ip_family);
+        }
+    }
+}
+
+pub fn names(lab: &mut Lab, flag: Option<&Name>) {
+    let only = lab.clusters.first().filter(|_| lab.clusters.len() == 1).and_then(|it| it.name.clone());
+    let written = lab.name.clone().or(only).unwrap_or_else(|| Name::derived("kind"));
+    let several = lab.clusters.len() > 1;
+    for cluster in &mut lab.clusters {
+        let name = cluster.name.get_or_insert_with(|| written.clone());
+        // Renamed, a lab must not clash with itself under its old name. Istio's topologies have none.
+        cluster.kind_name = match flag.filter(|it| **it != written) {
+            Some(flag) if !several => Some(flag.clone()),
+            Some(flag) if !lab.kind.is_empty() => Some(Name::derived(format!("{flag}-{name}"))),
+            _ => None,
+        };
+    }
+    lab.name = Some(flag.cloned().unwrap_or(written));
+}
+
+/// A value from `--set` takes the type of the one that it replaces.
+fn vars(lab: &mut Lab, set: &[(String, String)], problems: &mut Problems) {
+    for (name, text) in set {
+        let typed = serde_json::from_str::<Value>(text).ok();
+        match lab.vars.get_mut(name) {
+            Some(old) if old.is_string() || old.is_null() => *old = text.as_str().into(),
+            Some(old) => match typed.filter(|new| std::mem::discriminant(new) == std::mem::discriminant(old)) {
+                Some(new) => *old = new,
+                None => problems.add(
+                    format!("vars/{name}"),
+                    format!("`--set {name}` does not have this value's type"),
+                    "write it as JSON of the same type",
+                ),
+            },
+            None => problems.add("vars", format!("`--set {name}` names no variable"), suggest(name, lab.vars.keys())),
+        }
+    }
+}
+
+fn nodes(cluster: &mut Cluster, overrides: &Overrides, first_network: &Name, path: &str, problems: &mut Problems) {
+    if cluster.workers.is_some() && cluster.nodes.iter().any(|it| it.role == Role::Worker) {
+        problems.add(
+            format!("{path}/workers"),
+            "`workers` is given, and `nodes` has workers too",
+            "keep one of the two",
+        );
+    }
+    if cluster.nodes.is_empty() {
+        cluster.nodes.push(Node::default());
+    }
+    if let Some(workers) = overrides.workers.map(i64::from).or(cluster.workers.map(|it| it.0)) {
+        let (mut listed, planes): (Vec<_>, Vec<_>) = cluster.nodes.drain(..).partition(|it| it.role == Role::Worker);
+        listed.resize(workers as usize, Node { role: Role::Worker, ..Node::default() });
+        cluster.nodes = [planes, listed].concat();
+    }
+    let image = versions::node_image(cluster.kubernetes).or_else(|| {
+        let known = versions::node_images().filter_map(|it| Some(versions::Minor::of(&it)?.to_string()));
+        problems.add(
+            format!("{path}/kubernetes"),
+            "no node image is pinned for this version",
+            format!("name an image, or choose from {}", crate::error::quoted(known)),
+        );
+        versions::node_image(None)
+    });
+    for node in &mut cluster.nodes {
+        node.has_pinned_image = overrides.image.is_none() && node.image.is_none();
+        node.image = overrides.image.clone().or(node.image.take()).or(image.clone());
+        node.network.get_or_insert_with(|| cluster.network.as_ref().unwrap_or(first_network).clone());
+    }
+    if cluster.nodes.iter().any(|it| it.network != cluster.nodes[0].network) {
+        for node in &mut cluster.nodes {
+            node.labels.insert(NETWORK_LABEL.into(), node.network().to_string());
+        }
+    }
+}
+
+/// kind's ranges. Among several clusters, the nearest to them that are not `taken`.
+fn ranges(cluster: &mut Cluster, mut taken: Option<&mut Vec<IpNet>>) {
+    let networking = &mut cluster.networking;
+    let mut pick = |families: [fn(u32) -> String; 2]| {
+        let mut chosen = Vec::new();
+        for candidate in families {
+            let mut candidates = (0..128)
+                .map(|index| candidate(index).parse::<IpNet>().expect("a valid range"))
+                .filter(|it| networking.ip_family.has(it.addr()));
+            let is_free = |it: &IpNet| {
+                taken.as_ref().is_none_or(|taken| !taken.iter().any(|other| other.contains(it) || it.contains(other)))
+            };
+            chosen.extend(candidates.clone().find(is_free).or(candidates.next()));
+        }
+        taken.iter_mut().for_each(|it| it.extend(&chosen));
+        chosen
+    };
+    if networking.pod_subnet.0.is_empty() {
+        networking.pod_subnet.0 =
+            pick([|it| format!("10.{}.0.0/16", 244 - it), |it| format!("fd00:10:{}::/56", 244 - it)]);
+    }
+    if networking.service_subnet.0.is_empty() {
+        networking.service_subnet.0 = pick([
+            |it| format!("10.{}.0.0/16", 96_u32.saturating_sub(it)),
+            |it| format!("fd00:10:{}::/112", 96_u32.saturating_sub(it)),
+        ]);
+    }
+}
+
+fn complete(metallb: &mut MetalLb, asn: i64, family: IpFamily) {
+    let numbered = |stem: &str, index: usize| {
+        Name::derived(if index == 0 { stem.into() } else { format!("{stem}-{}", index + 1) })
+    };
+    if metallb.pools.is_empty() {
+        let name = Name::derived("default");
+        metallb.pools.push(Pool {
+            name,
+            labels: Default::default(),
+            addresses: Vec::new(),
+            auto_assign: None,
+            avoid_buggy_ips: None,
+            service_allocation: None,
+        });
+    }
+    if metallb.bgp_advertisements.is_empty() {
+        let pools: Vec<_> = metallb.pools.iter().filter(|it| !metallb.is_l2(it)).map(|it| it.name.clone()).collect();
+        if metallb.peers.is_empty() && metallb.l2_advertisements.is_empty() {
+            metallb.l2_advertisements.push(L2Advertisement { ip_address_pools: pools, ..Default::default() });
+        } else if !metallb.peers.is_empty() && !pools.is_empty() {
+            metallb.bgp_advertisements.push(BgpAdvertisement { ip_address_pools: pools, ..Default::default() });
+        }
+    }
+    for (index, it) in metallb.l2_advertisements.iter_mut().enumerate() {
+        it.name.get_or_insert_with(|| numbered("l2", index));
+    }
+    for (index, it) in metallb.bgp_advertisements.iter_mut().enumerate() {
+        it.name.get_or_insert_with(|| numbered("bgp", index));
+    }
+    let ipv6 =
+        family != IpFamily::Ipv4 || metallb.pools.iter().flat_map(|it| &it.addresses).any(|it| it.first.is_ipv6());
+    let needed = if metallb.needs_frr(ipv6).is_some() { Mode::FrrK8s } else { Mode::Native };
+    let mode = *metallb.mode.get_or_insert(needed);
+    let asn = metallb.peers.iter().find_map(|it| it.my_asn).unwrap_or(Within(asn));
+    for (index, peer) in metallb.peers.iter_mut().enumerate() {
+        peer.name.get_or_insert_with(|| peer.router.clone().unwrap_or_else(|| numbered("peer", index)));
+        peer.my_asn.get_or_insert(asn);
+        if mode == Mode::FrrK8s && peer.router.is_some() {
+            // FRR would wait 30 s after a first attempt that came too early.
+            peer.connect_time.get_or_insert(Span(Duration::from_secs(1)));
+        }
+    }
+}

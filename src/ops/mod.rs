@@ -1,0 +1,186 @@
+//! What can be done with a lab, a file for each operation.
+
+pub mod cache;
+pub mod describe;
+pub mod doctor;
+mod down;
+pub mod exec;
+mod list;
+pub mod load;
+pub mod logs;
+mod preflight;
+pub mod render;
+mod restore;
+pub mod snapshot;
+mod survey;
+mod up;
+mod usage;
+pub mod wait;
+
+pub use down::{down, stop};
+pub use list::{Summary, list};
+pub use restore::restore;
+
+use crate::{
+    cluster::{Api, kubeconfig},
+    engine::Engine,
+    error::{Context, Error, Result, suggest},
+    lab::{
+        self, Input, Name, Overrides,
+        cluster::Cluster,
+        versions::{Minor, OLDEST_KUBERNETES},
+    },
+    node::{self, credentials},
+    plan::{self, Existing, Plan},
+    steps::{self, Event, Mode, Options, Report, Run},
+    store::{Record, Store},
+};
+use std::{sync::Arc, time::Instant};
+use survey::Survey;
+
+/// A lab file that has passed every check that needs no engine and no network.
+#[derive(Clone)]
+pub struct Lab {
+    spec: lab::Lab,
+    input: Input,
+    overrides: Overrides,
+}
+
+impl Lab {
+    /// Reads and checks a lab. The error lists all of its problems.
+    pub fn load(input: Input, overrides: Overrides) -> Result<Self> {
+        Ok(Self { spec: plan::load(&input, &overrides)?, input, overrides })
+    }
+
+    /// The lab of that name, as it was last brought up on this machine.
+    pub fn recorded(name: &Name) -> Result<Self> {
+        let known = Store::names()?;
+        let unknown = || {
+            Error::failed(format!("no lab is named `{name}`")).hint(if known.is_empty() {
+                "`kindlab up` makes one".into()
+            } else {
+                suggest(name, &known)
+            })
+        };
+        Self::from_record(Store::of(name)?.record()?.ok_or_else(unknown)?)
+    }
+
+    fn from_record(record: Record) -> Result<Self> {
+        Self::load(record.input, Overrides { is_recorded: true, ..record.overrides })
+    }
+
+    /// The name that `down` and the other commands know it by.
+    pub fn name(&self) -> &Name {
+        self.spec.name()
+    }
+
+    /// Why `up` would refuse the lab although its file is valid.
+    pub fn unsupported(&self) -> Option<Error> {
+        let mut images = self.spec.clusters.iter().flat_map(|it| &it.nodes).map(|it| it.image());
+        let (image, version) = images.find_map(|it| Some((it, Minor::of(it).filter(|it| *it < OLDEST_KUBERNETES)?)))?;
+        let error = Error::input(format!(
+            "Kubernetes {version}, in `{image}`, is older than {OLDEST_KUBERNETES}, the oldest that kindlab supports"
+        ));
+        Some(error.hint("name a newer image in the file, or with `--image`"))
+    }
+
+    /// Applies the lab's objects to a throwaway API server, and waits on every gate that needs no node.
+    pub async fn rehearse(&self, options: &Options) -> Result<Report> {
+        let run =
+            Run::new(Plan::new(&self.spec, &Existing::default())?, Mode::Rehearse, options.clone(), Instant::now())?;
+        execute(run).await
+    }
+
+    /// Judges every gate now. It fails if one does not hold.
+    pub async fn status(&self, options: &Options) -> Result<Report> {
+        self.on_existing(Mode::Status, options).await
+    }
+
+    /// Starts a stopped lab and waits for its gates. It applies nothing and runs no `run` step.
+    pub async fn start(&self, options: &Options) -> Result<Report> {
+        self.on_existing(Mode::Resume, options).await
+    }
+
+    async fn on_existing(&self, mode: Mode, options: &Options) -> Result<Report> {
+        let _lock = lock(self.name(), options).await?;
+        let began = Instant::now();
+        let survey = Survey::take(&self.spec, mode == Mode::Resume).await?;
+        if survey.engine.is_some() && survey.own().next().is_none() {
+            return Err(
+                Error::failed(format!("lab `{}` has no containers", self.name())).hint("`kindlab up` makes them")
+            );
+        }
+        execute(survey.into_run(&self.spec, mode, options, began)?).await
+    }
+
+    fn cluster(&self, name: Option<&Name>) -> Result<&Cluster> {
+        let names = || self.spec.clusters.iter().map(|it| it.name());
+        match (name, self.spec.clusters.as_slice()) {
+            (None, [only]) => Ok(only),
+            (None, _) => Err(Error::input(format!("lab `{}` has {} clusters", self.name(), names().count()))
+                .hint(format!("name one with `--cluster`: {}", crate::error::quoted(names())))),
+            (Some(name), all) => all
+                .iter()
+                .find(|it| it.name() == name)
+                .ok_or_else(|| Error::input(format!("no cluster is named `{name}`")).hint(suggest(name, names()))),
+        }
+    }
+
+    /// A kubeconfig for one of the lab's clusters. With `internal`, for use from the lab's network.
+    pub async fn kubeconfig(&self, cluster: Option<&Name>, internal: bool) -> Result<String> {
+        let (cluster, engine) = (self.cluster(cluster)?, Engine::connect().await?);
+        let first =
+            cluster.named_nodes().find(|(_, it)| it.role == lab::cluster::Role::ControlPlane).map(|(name, _)| name);
+        let first = first.with_context(|| {
+            format!("cluster `{}` is context `{}` of your own kubeconfig", cluster.name(), cluster.kube_context())
+        })?;
+        let text = engine
+            .download(&first, credentials::ADMIN)
+            .await?
+            .remove(credentials::ADMIN)
+            .with_context(|| format!("cluster `{}` does not exist", cluster.name()))?;
+        let config = match internal {
+            true => kubeconfig::exported(&text, &cluster.kube_context(), self.name(), None)?,
+            false => {
+                steps::api::for_host(&engine, self.name(), cluster.kind_name(), &node::endpoint_name(cluster), &text)
+                    .await?
+            }
+        };
+        Ok(crate::yaml::to_string(&config))
+    }
+
+    /// A client with all rights for one of the lab's clusters, or for its only one.
+    pub async fn client(&self, cluster: Option<&Name>) -> Result<kube::Client> {
+        let settings = self.cluster(cluster)?;
+        let config = match &settings.context {
+            Some(_) => kubeconfig::load(None)?,
+            None => kube::config::Kubeconfig::from_yaml(&self.kubeconfig(cluster, false).await?)
+                .context("cannot read the kubeconfig")?,
+        };
+        Ok(Api::connect(config, Some(&settings.kube_context())).await?.client)
+    }
+}
+
+async fn lock(lab: &Name, options: &Options) -> Result<std::fs::File> {
+    let (store, mut holder) = (Store::of(lab)?, String::new());
+    let taken = tokio::time::timeout(
+        options.timeout,
+        store.lock(|it| {
+            holder = it.into();
+            options.note(&format!("waiting for {it}, which holds lab `{lab}`"));
+        }),
+    );
+    let taken = taken.await;
+    taken.unwrap_or_else(|_| Err(Error::failed(format!("{holder} still holds lab `{lab}`"))))
+}
+
+async fn execute(run: Run) -> Result<Report> {
+    let steps = steps::all(&run.plan);
+    let run = Arc::new(run);
+    let mut report = steps::run(&run, steps).await;
+    if report.ok && matches!(run.mode, Mode::Up | Mode::Resume) {
+        report.usage = usage::of(&run);
+    }
+    (run.options.events)(Event::Finished(&report));
+    report.error.clone().map_or(Ok(report), Err)
+}

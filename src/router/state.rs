@@ -1,0 +1,133 @@
+//! What a running router says of its sessions and routes. Every key of FRR's JSON is treated as optional.
+
+use super::Session;
+use crate::{
+    error::{Context, Result},
+    json::Json,
+    readiness::Verdict,
+};
+use ipnet::IpNet;
+use serde::Serialize;
+use serde_json::Value;
+use std::{collections::BTreeMap, net::IpAddr, time::Duration};
+
+pub const QUERY: [&str; 9] = [
+    "vtysh",
+    "-c",
+    "show bgp neighbors json",
+    "-c",
+    "show bfd peers json",
+    "-c",
+    "show ip route bgp json",
+    "-c",
+    "show ipv6 route bgp json",
+];
+
+/// A speaker that is still taking in a changed configuration gets this long to come right.
+const SETTLING: Duration = Duration::from_secs(15);
+
+#[derive(Debug, Default, Clone, Serialize)]
+pub struct State {
+    pub sessions: BTreeMap<IpAddr, SessionState>,
+    /// The BGP routes that are in the kernel, with their next hops.
+    pub routes: BTreeMap<IpNet, Vec<IpAddr>>,
+}
+
+#[derive(Debug, Default, Clone, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SessionState {
+    pub peer: String,
+    pub bgp: String,
+    pub hold_time_ms: i64,
+    pub last_error: Option<String>,
+    pub bfd: Option<String>,
+    /// How long a silent peer goes unnoticed, by the negotiated timers.
+    pub bfd_detection_ms: Option<i64>,
+}
+
+impl State {
+    /// Takes the output of [`QUERY`].
+    pub fn parse(output: &[u8]) -> Result<Self> {
+        let documents: Vec<Value> = serde_json::Deserializer::from_slice(output)
+            .into_iter()
+            .collect::<Result<_, _>>()
+            .context("FRR's answer is not JSON")?;
+        let [neighbours, bfd, routes @ ..] = documents.as_slice() else {
+            return None.context("FRR's answer is incomplete");
+        };
+        let fields = |value: &'_ Value| value.as_object().cloned().into_iter().flatten();
+        let mut state = Self::default();
+        for (address, neighbour) in fields(neighbours).filter_map(|(key, it)| Some((key.parse::<IpAddr>().ok()?, it))) {
+            let bfd = bfd
+                .items()
+                .iter()
+                .filter(|it| it["peer"].text().parse() == Ok(address))
+                .max_by_key(|it| it["status"] == "up");
+            let detection = |it: &Value| {
+                it["receive-interval"].count().max(it["remote-transmit-interval"].count())
+                    * it["remote-detect-multiplier"].count()
+            };
+            let session = SessionState {
+                peer: neighbour["nbrDesc"].text().into(),
+                bgp: neighbour["bgpState"].text().into(),
+                hold_time_ms: neighbour["bgpTimerHoldTimeMsecs"].count(),
+                last_error: neighbour["lastNotificationReason"].as_str().map(String::from),
+                bfd: bfd.map(|it| it["status"].text().into()),
+                bfd_detection_ms: bfd.filter(|it| it["status"] == "up").map(detection),
+            };
+            state.sessions.insert(address, session);
+        }
+        for (prefix, entries) in
+            routes.iter().flat_map(fields).filter_map(|(key, it)| Some((key.parse::<IpNet>().ok()?, it)))
+        {
+            let hops =
+                entries.items().iter().filter(|it| it["installed"] == true).flat_map(|it| it["nexthops"].items());
+            // A next hop behind another router is listed as recursive, beside the hop that resolves it.
+            let used = hops.filter(|it| {
+                it["active"] == true && it["resolver"] != true && (it["fib"] == true || it["recursive"] == true)
+            });
+            let hops: Vec<_> = used.filter_map(|it| it["ip"].text().parse().ok()).collect();
+            state.routes.extend((!hops.is_empty()).then_some((prefix, hops)));
+        }
+        Ok(state)
+    }
+
+    pub fn judge(&self, expected: &Session) -> Verdict {
+        match self.sessions.get(&expected.address) {
+            None => Verdict::Stuck("the router has no such neighbour".into(), SETTLING),
+            Some(it) if it.bgp != "Established" => match &it.last_error {
+                Some(error) if error.contains("OPEN") => {
+                    let advice = if error.contains("Bad Peer AS") {
+                        format!(" (wrong ASN: `{}` should have AS {})", expected.peer, expected.asn)
+                    } else {
+                        String::new()
+                    };
+                    Verdict::Stuck(format!("BGP is refused: {error}{advice}"), SETTLING)
+                }
+                Some(error) => Verdict::Waiting(format!("BGP is {}, after {error}", it.bgp)),
+                None if expected.password.is_some() => {
+                    Verdict::Waiting(format!("BGP is {}, as it also is when the passwords differ", it.bgp))
+                }
+                None => Verdict::Waiting(format!("BGP is {}", it.bgp)),
+            },
+            Some(it) => match it.bfd.as_deref() {
+                _ if expected.bfd.is_none() => Verdict::Ready,
+                Some("up") => Verdict::Ready,
+                Some(other) => Verdict::Stuck(
+                    format!("BGP is Established, but BFD is {other}: it runs on the router's end only"),
+                    SETTLING,
+                ),
+                None => Verdict::Stuck(
+                    "BGP is Established, but the router has no BFD session: BFD runs on the peer's end only".into(),
+                    SETTLING,
+                ),
+            },
+        }
+    }
+
+    /// The next hops of the most specific route to an address.
+    pub fn next_hops(&self, address: IpAddr) -> &[IpAddr] {
+        let covering = self.routes.iter().filter(|(prefix, _)| prefix.contains(&address));
+        covering.max_by_key(|(prefix, _)| prefix.prefix_len()).map_or(&[], |(_, hops)| hops)
+    }
+}

@@ -1,0 +1,228 @@
+//! Makes a node's container, puts all its files there, and starts it.
+
+use super::{Cx, Milestone, Outcome, Run, Scope, Step, context::FINISHED, routes, settings, side};
+use crate::{
+    archive::{File, Files},
+    cluster::{apply::Action, vigil::Finding},
+    engine::Spec,
+    error::{Context, Error, Result},
+    json::Json,
+    lab::{
+        cluster::Role,
+        versions::{Minor, OLDEST_KUBERNETES},
+    },
+    node::{
+        self, Node, container, containerd,
+        credentials::{self, Keys},
+        kubeadm::{self, Config},
+        pki,
+        preloaded::{self, Preloaded},
+        registry,
+    },
+    plan::{Member, Plan, Purpose},
+    readiness::Verdict,
+};
+use futures::TryStreamExt;
+use serde_json::json;
+use std::time::Duration;
+
+/// From which a control plane's static pods are made.
+pub const TUNED_CONFIG: &str = "/kind/kubeadm-tuned.conf";
+
+pub fn steps(plan: &Plan, steps: &mut Vec<Step>) {
+    for (cluster, _) in plan.lab.own_clusters() {
+        let first = plan.control_planes(cluster).remove(0).name;
+        for (index, member) in plan
+            .members
+            .iter()
+            .enumerate()
+            .filter(|(_, it)| matches!(it.purpose, Purpose::Node { cluster: own, .. } if own == cluster))
+        {
+            let step = Step::new(Scope::Machine, format!("boot {}", member.name), move |cx| boot(cx, index));
+            let step =
+                step.needs([Milestone::Pulled(member.image.clone())]).reaches(Milestone::Started(member.name.clone()));
+            // Nothing may be signed with keys that a killed run could lose.
+            steps.push(if member.name == first {
+                step.reaches(Milestone::Keyed(cluster))
+            } else {
+                step.needs([Milestone::Keyed(cluster)])
+            });
+        }
+    }
+}
+
+async fn boot(cx: Cx, index: usize) -> Result<Outcome> {
+    let (engine, member) = (cx.engine()?, &cx.plan.members[index]);
+    let Purpose::Node { cluster, node, .. } = member.purpose else { unreachable!("only nodes boot") };
+    let (node, found) = (cx.plan.nodes(cluster).swap_remove(node), cx.found.get(&*member.name));
+    let is_first = node.name == cx.plan.control_planes(cluster)[0].name;
+    let (routes, is_new) = (routes::commands(&cx.plan, member), found.is_none_or(|it| it.is_new()));
+    let outcome = match found.filter(|_| !is_new) {
+        Some(container) => {
+            is_first.then(|| cx.reach(Milestone::Keyed(cluster)));
+            side::resume(&cx, container).await?
+        }
+        None => {
+            provision(&cx, cluster, member, &node, is_first).await?;
+            is_first.then(|| cx.reach(Milestone::Keyed(cluster)));
+            engine.start(&node.name).await?;
+            Outcome::did(Action::Created, format!("container {}", node.name))
+        }
+    };
+    let has_booted = found.is_some_and(|it| !is_new && (it.is_running() || it.is_paused()));
+    await_systemd(&cx, &node, has_booted).await?;
+    if !is_new {
+        let listed = cx.exec(&node.name, &["ls", FINISHED]).await?.text();
+        cx.finished
+            .lock()
+            .expect("never poisoned")
+            .insert(node.name.clone(), listed.lines().map(String::from).collect());
+    }
+    if !routes.is_empty() {
+        engine.upload(&node.name, &routes::node_files(&routes)).await?;
+        cx.exec(&node.name, &["sh", "-e", routes::SCRIPT]).await?;
+    }
+    Ok(outcome)
+}
+
+pub fn spec(run: &Run, member: &Member, node: &Node) -> Result<Spec> {
+    let mut spec = settings::spec(&run.plan, member);
+    spec.label(settings::SETTINGS_LABEL, json!(settings::of_node(&run.plan, member)));
+    container::node(&mut spec, node, &run.host, &settings::direct(&run.plan));
+    if let Some(endpoint) =
+        run.plan.member(&node::endpoint_name(node.cluster)).filter(|it| it.networks != member.networks)
+    {
+        // The engine resolves names only within one network.
+        let address = endpoint.attachments[0].like(node.addresses[0]).context("the endpoint has no address")?;
+        spec.body["HostConfig"]["ExtraHosts"].append(format!("{}:{address}", endpoint.container).into());
+    }
+    Ok(spec)
+}
+
+async fn provision(cx: &Cx, cluster: usize, member: &Member, node: &Node<'_>, is_first: bool) -> Result<()> {
+    let engine = cx.engine()?;
+    // An RSA key takes about as long as the container does.
+    let accounts = is_first.then(|| tokio::task::spawn_blocking(|| pki::rsa_pair(2048)));
+    engine.create(&spec(cx, member, node)?).await?;
+
+    let version = preloaded(cx, member).await?.version()?;
+    if version.parse::<Minor>().map_err(Error::failed)? < OLDEST_KUBERNETES {
+        return Err(Error::failed(format!(
+            "image `{}` has Kubernetes {version}, and kindlab needs {OLDEST_KUBERNETES} or later",
+            member.image
+        )));
+    }
+    let accounts = match accounts {
+        Some(making) => Some(making.await.context("cannot make a key")??),
+        None => None,
+    };
+    let (keys, first) = origin(cx, cluster, accounts).await?;
+    let own = Config::new(node, version, &keys.token(), &cx.host)?;
+    let mut files =
+        vec![File::private(kubeadm::CONFIG, own.to_yaml()), File::public(format!("{FINISHED}/created"), "")];
+    if node.settings.role == Role::ControlPlane {
+        let tuned = node::control_plane_config(node, &own, first, &cx.plan.control_planes(cluster))?;
+        files.push(File::private(TUNED_CONFIG, tuned.to_yaml()));
+        files.extend(keys.control_plane_files(node, &tuned, is_first)?);
+    } else {
+        files.extend(keys.worker_files(node, &own, first)?);
+    }
+    let (settings, registry) = (node.cluster, cx.plan.lab.registry.as_ref());
+    if registry.is_some()
+        || !settings.containerd_config_patches.is_empty()
+        || !settings.containerd_json_patches.is_empty()
+    {
+        let original = engine
+            .download(&node.name, containerd::CONFIG)
+            .await?
+            .remove(containerd::CONFIG)
+            .context("the image has no containerd configuration")?;
+        files.push(File::public(containerd::CONFIG, containerd::patched(&original, settings, registry.is_some())?));
+        files.extend(registry.into_iter().flat_map(|it| registry::node_files(&cx.plan.lab, it)));
+    }
+    files.retain(|file| !is_the_users(node, &file.path));
+    if is_first && node.settings.extra_mounts.is_empty() {
+        let _ = cx.clusters[cluster].files.set(files.iter().map(|it| (it.path.clone(), it.text().into())).collect());
+    }
+    engine.upload(&node.name, &files).await
+}
+
+/// Whether a mount supplies this file. kubeadm would keep it, and uploading would overwrite it on the host.
+fn is_the_users(node: &Node, path: &str) -> bool {
+    let on_host =
+        |mount: &crate::lab::cluster::Mount| match std::path::Path::new(path).strip_prefix(&mount.container_path) {
+            Ok(rest) => {
+                rest.as_os_str().is_empty()
+                    || (mount.host_path.join(rest).exists() && !path.starts_with("/var/lib/kubelet"))
+            }
+            Err(_) => false,
+        };
+    node.settings.extra_mounts.iter().any(on_host)
+}
+
+pub async fn preloaded<'a>(cx: &'a Cx, member: &Member) -> Result<&'a Preloaded> {
+    cx.preloaded[&member.image]
+        .get_or_try_init(|| async {
+            cx.engine()?.download(&member.container, preloaded::DIRECTORY).await.map(Preloaded)
+        })
+        .await
+}
+
+/// The cluster's keys, and the first control plane's configuration. `accounts` serves if it has no such key yet.
+pub async fn origin(cx: &Cx, cluster: usize, accounts: Option<pki::Pair>) -> Result<&(Keys, Config)> {
+    let read = async || {
+        let first = cx.plan.control_planes(cluster).remove(0);
+        let version = preloaded(cx, cx.plan.member(&first.name).expect("a node is a member")).await?.version()?;
+        let draft = Config::new(&first, version, "", &cx.host)?;
+        let may_have_keys = cx.found.contains_key(&*first.name) || !first.settings.extra_mounts.is_empty();
+        let existing = if may_have_keys {
+            cx.engine()?.download(&first.name, Keys::directory(&draft)).await?
+        } else {
+            Files::new()
+        };
+        let keys = Keys::new(&draft, &existing, || {
+            accounts.with_context(|| format!("`{}` has lost its keys in `{}`", first.name, credentials::DIRECTORY))
+        })?;
+        let config = Config::new(&first, version, &keys.token(), &cx.host)?;
+        Ok((keys, config))
+    };
+    cx.clusters[cluster].origin.get_or_try_init(read).await
+}
+
+/// On cgroup v2, a command that runs before systemd has moved its processes lands in the root cgroup and breaks the kubelet.
+async fn await_systemd(cx: &Cx, node: &Node<'_>, was_running: bool) -> Result<()> {
+    let engine = cx.engine()?;
+    let state = engine.inspect(&node.name).await?.unwrap_or_default()["State"].take();
+    let since = state["StartedAt"].text().parse::<jiff::Timestamp>().map_or(0, |it| it.as_second());
+    // Long after boot, the line may have been rotated out of the log.
+    if was_running && jiff::Timestamp::now().as_second() - since > 60 {
+        return Ok(());
+    }
+    let mut wait = cx.vigil.wait();
+    let (mut output, mut line) = (std::pin::pin!(engine.output(&node.name, since, true)), String::new());
+    while let Some(text) = output.try_next().await? {
+        line += &text;
+        if line.contains("Reached target") && line.contains("Multi-User System") {
+            wait.record(Vec::new());
+            return Ok(());
+        }
+        if line.contains("detected cgroup v1") {
+            // That comes from the entrypoint, before there is a systemd to start the kubelet with.
+            let check = || async {
+                let is_active = engine.run(&node.name, &["systemctl", "is-active", "containerd"]).await?.code == 0;
+                Ok(vec![Finding::about("containerd", Verdict::when(is_active, || "it has not started"))])
+            };
+            wait.record(Vec::new());
+            return cx.vigil.poll(Duration::from_millis(200), check).await;
+        }
+        if let Some((whole, rest)) = line.rsplit_once('\n') {
+            let last = console::strip_ansi_codes(whole.lines().last().unwrap_or_default()).into_owned();
+            wait.record(vec![Finding::about("booting", Verdict::Waiting(last))]);
+            line = rest.into();
+        }
+    }
+    match engine.inspect(&node.name).await?.is_some_and(|it| it["State"]["Running"] == true) {
+        true => Err(Error::transient(format!("the log of `{}` broke off", node.name))),
+        false => Err(engine.post_mortem(&node.name).await),
+    }
+}

@@ -1,0 +1,159 @@
+//! Images, once per machine: pulled into the engine, then streamed to all nodes at once.
+
+use super::{Cx, Milestone, Outcome, Scope, Step, addon, pull, titled};
+use crate::{
+    addons,
+    cluster::{apply::Action, vigil::Vigil},
+    engine::Engine,
+    error::{Context, Result},
+    image::Image,
+    json::Json,
+    node::containerd,
+    plan::Plan,
+};
+use bytes::Bytes;
+use futures::{
+    SinkExt, Stream, TryStreamExt,
+    channel::mpsc,
+    future::{join_all, try_join_all},
+};
+use itertools::Itertools;
+use serde_json::Value;
+
+/// Docker's containerd store names an image by its manifest, and a node by its configuration. A line here pairs the two.
+const PAIRS: &str = "/var/lib/kindlab-images";
+const SEPARATOR: &str = "=== kindlab ===";
+
+pub fn steps(plan: &Plan, steps: &mut Vec<Step>) {
+    for (cluster, settings) in plan.lab.own_clusters() {
+        let used = addons::ALL
+            .iter()
+            .enumerate()
+            .filter(|(_, it)| (it.manifest)(settings).is_some())
+            .map(|(index, it)| (it.name, Some(index)));
+        for (group, addon) in used.chain((!plan.lab.images.is_empty()).then_some(("the lab", None))) {
+            let pulled = titled(plan, cluster, &format!("pull images for {group}"));
+            steps.push(Step::new(Scope::Machine, pulled.clone(), move |cx| pull_group(cx, cluster, addon)));
+            let step =
+                Step::new(Scope::Machine, titled(plan, cluster, &format!("load images for {group}")), move |cx| {
+                    load_group(cx, cluster, addon)
+                });
+            let booted = settings.named_nodes().map(|(name, _)| Milestone::Started(name));
+            steps.push(
+                step.needs(booted.chain([Milestone::Done(pulled)])).reaches(Milestone::ImagesLoaded(cluster, group)),
+            );
+        }
+    }
+}
+
+async fn images(cx: &Cx, cluster: usize, addon: Option<usize>) -> Result<Vec<Image>> {
+    match addon {
+        // The nodes keep the images that they had.
+        _ if cx.mode == super::Mode::Resume => Ok(Vec::new()),
+        Some(addon) => Ok(addons::images(addon::manifest(cx, cluster, addon).await?)),
+        None => Ok(cx.plan.lab.images.clone()),
+    }
+}
+
+async fn pull_group(cx: Cx, cluster: usize, addon: Option<usize>) -> Result<Outcome> {
+    let (engine, images) = (cx.engine()?, images(&cx, cluster, addon).await?);
+    Ok(try_join_all(images.iter().map(|it| pull::ensure(engine, it, &cx.vigil)).collect_vec())
+        .await?
+        .into_iter()
+        .map(|it| it.1)
+        .collect())
+}
+
+async fn load_group(cx: Cx, cluster: usize, addon: Option<usize>) -> Result<Outcome> {
+    let nodes = cx.plan.cluster(cluster).named_nodes().map(|(name, _)| name.to_string()).collect_vec();
+    load(cx.engine()?, &nodes, &images(&cx, cluster, addon).await?, &cx.vigil).await
+}
+
+/// What a node has, and how to add to it.
+pub struct Store {
+    node: String,
+    snapshotter: String,
+    images: Value,
+    pairs: String,
+}
+
+impl Store {
+    pub async fn of(engine: &Engine, node: &str) -> Result<Self> {
+        let script = format!(
+            "containerd config dump && echo {SEPARATOR} && crictl images --output json && echo {SEPARATOR} && {{ cat {PAIRS} 2>/dev/null || :; }}"
+        );
+        let text =
+            engine.run(node, &["sh", "-c", &script]).await?.checked(&format!("listing the images of `{node}`"))?.text();
+        let (dump, images, pairs) =
+            text.split(SEPARATOR).collect_tuple().context("a node's list of images is incomplete")?;
+        let images = serde_json::from_str(images).context("crictl's answer is not JSON")?;
+        Ok(Self { node: node.into(), snapshotter: containerd::snapshotter(dump)?, images, pairs: pairs.into() })
+    }
+
+    fn id(&self, image: &Image) -> Option<&str> {
+        let name = Value::from(image.full_name());
+        self.images["images"].items().iter().find(|it| it["repoTags"].items().contains(&name)).map(|it| it["id"].text())
+    }
+
+    fn has(&self, image: &Image, engine_id: &str) -> bool {
+        self.id(image).is_some_and(|id| id == engine_id || self.pairs.contains(&format!("{engine_id} {id}")))
+    }
+}
+
+/// Loads images into the nodes that lack them, or that have another image of the same name.
+pub async fn load(engine: &Engine, nodes: &[String], images: &[Image], vigil: &Vigil) -> Result<Outcome> {
+    if images.is_empty() {
+        return Ok(Outcome::default());
+    }
+    let present = try_join_all(images.iter().map(|it| pull::ensure(engine, it, vigil)).collect_vec());
+    let (present, stores) =
+        tokio::try_join!(present, try_join_all(nodes.iter().map(|it| Store::of(engine, it)).collect_vec()))?;
+    let (present, pulled): (Vec<_>, Vec<_>) = present.into_iter().unzip();
+    let ids = present.iter().map(|it| it.id.as_deref().unwrap_or_default()).collect_vec();
+    let lacks = |store: &Store, index: usize| !store.has(&images[index], ids[index]);
+    let needed = (0..images.len()).filter(|index| stores.iter().any(|it| lacks(it, *index))).collect_vec();
+    let Some(first) = needed.first() else { return Ok(pulled.into_iter().collect()) };
+    let takers = stores.iter().filter(|store| needed.iter().any(|it| lacks(store, *it))).collect_vec();
+    let batch = needed.iter().map(|it| images[*it].clone()).collect_vec();
+    import(engine, &takers, engine.export(&batch, &present[*first])).await?;
+    // Only an engine that describes its images by manifest needs the pairs.
+    for store in takers.iter().filter(|_| present[*first].descriptor.is_some()) {
+        let after = Store::of(engine, &store.node).await?;
+        let pairs = needed.iter().filter_map(|it| Some(format!("{} {}", ids[*it], after.id(&images[*it])?))).join("\n");
+        engine
+            .run(&store.node, &["sh", "-c", &format!(r#"echo "$0" >>{PAIRS}"#), &pairs])
+            .await?
+            .checked("recording the images")?;
+    }
+    let loaded = takers.iter().cartesian_product(&needed).filter(|(store, it)| lacks(store, **it));
+    Ok(pulled
+        .into_iter()
+        .chain(
+            loaded.map(|(store, it)| Outcome::did(Action::Created, format!("image {} in {}", images[*it], store.node))),
+        )
+        .collect())
+}
+
+/// Sends one archive to all the nodes at once. The slowest sets the pace, so only a few chunks are ever in memory.
+pub async fn import(engine: &Engine, stores: &[&Store], archive: impl Stream<Item = Result<Bytes>>) -> Result<()> {
+    let (mut senders, receivers): (Vec<_>, Vec<_>) = stores.iter().map(|_| mpsc::channel::<Bytes>(4)).unzip();
+    let one = async |store: &Store, chunks| {
+        let snapshotter = format!("--snapshotter={}", store.snapshotter);
+        let command =
+            ["ctr", "--namespace=k8s.io", "images", "import", "--all-platforms", "--digests", &snapshotter, "-"];
+        engine.feed(&store.node, &command, chunks).await?.checked(&format!("`ctr images import` in `{}`", store.node))
+    };
+    let distribute = async move {
+        let mut archive = std::pin::pin!(archive);
+        while let Some(chunk) = archive.try_next().await? {
+            // A node that has stopped reading reports why by itself.
+            join_all(senders.iter_mut().map(|it| it.feed(chunk.clone())).collect_vec()).await;
+        }
+        Ok(())
+    };
+    tokio::try_join!(
+        distribute,
+        try_join_all(stores.iter().zip(receivers).map(|(store, chunks)| one(store, chunks)).collect_vec())
+    )
+    .map(drop)
+}

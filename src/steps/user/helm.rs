@@ -1,0 +1,200 @@
+//! `helm`: a release through the user's own helm, then kindlab's gates on what it installed.
+
+use super::{apply, cluster, gates, namespace};
+use crate::{
+    cluster::{
+        LAB_LABEL,
+        apply::{self as applying, Action, Applier},
+    },
+    error::{Context, Error, Result},
+    json::{Json, sha256},
+    lab::step::{Helm, Step},
+    object::{CRD, Object},
+    plan::Plan,
+    process::{self, Output},
+    steps::{Cx, Mode, Outcome},
+    yaml,
+};
+use itertools::Itertools;
+use serde_json::Value;
+use std::{
+    ffi::{OsStr, OsString},
+    path::Path,
+};
+
+async fn helm(kubeconfig: Option<&OsString>, arguments: &[impl AsRef<OsStr>], input: &[u8]) -> Result<Output> {
+    which::which("helm").map_err(|_| {
+        Error::failed("`helm` is not on the PATH").hint("install it: https://helm.sh/docs/intro/install/")
+    })?;
+    let mut command = process::command("helm");
+    // helm's own variables could send it to another cluster.
+    for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("HELM_KUBE")) {
+        command.env_remove(name);
+    }
+    command.args(arguments).envs(kubeconfig.map(|it| ("KUBECONFIG", it)));
+    process::run(command, input).await
+}
+
+fn release<'a>(step: &'a Step, chart: &'a Helm) -> &'a str {
+    chart.release.as_ref().unwrap_or(&step.name)
+}
+
+/// What names the release, its chart and its values. The values go in on standard input, where no other user sees them.
+fn arguments(plan: &Plan, step: &Step, chart: &Helm) -> Result<(Vec<String>, String)> {
+    let local = |path: &Path| plan.lab.directory.join(path).to_string_lossy().into_owned();
+    let options = [("repo", &chart.repo), ("version", &chart.version)]
+        .into_iter()
+        .filter_map(|(flag, value)| Some(format!("--{flag}={}", value.as_ref()?)));
+    let files = chart.values_files.iter().map(|it| local(it)).chain(["-".into()]).map(|it| format!("--values={it}"));
+    let source = if chart.is_local() { local(Path::new(&chart.chart)) } else { chart.chart.clone() };
+    let words = options.chain(files).chain([
+        format!("--namespace={}", namespace(step)),
+        "--".into(),
+        release(step, chart).into(),
+        source,
+    ]);
+    Ok((words.collect(), plan.variables.fill(chart.values.as_ref().unwrap_or(&serde_json::json!({})))?.to_string()))
+}
+
+pub async fn objects(plan: &Plan, step: &Step, chart: &Helm) -> Result<Vec<Object>> {
+    let (words, values) = arguments(plan, step, chart)?;
+    let command = ["template", "--include-crds", "--no-hooks"].map(String::from).into_iter().chain(words).collect_vec();
+    yaml::objects(
+        &format!("chart {}", chart.chart),
+        &helm(None, &command, values.as_bytes()).await?.checked("`helm template`")?.text(),
+    )
+}
+
+/// Of all that goes into the release. helm makes a new revision for every upgrade, even of nothing.
+fn digest(plan: &Plan, chart: &Helm, words: &[String], values: &str) -> Result<String> {
+    let roots =
+        chart.values_files.iter().map(|it| it.as_path()).chain(chart.is_local().then_some(Path::new(&chart.chart)));
+    let mut parts = vec![words.join("\n"), values.into()];
+    for entry in
+        roots.flat_map(|it| walkdir::WalkDir::new(plan.lab.directory.join(it)).follow_links(true).sort_by_file_name())
+    {
+        let entry = entry.context("cannot read the chart")?;
+        if entry.file_type().is_file() {
+            parts.push(format!(
+                "{} {}",
+                entry.path().display(),
+                sha256(std::fs::read(entry.path()).context("cannot read the chart")?)
+            ));
+        }
+    }
+    Ok(format!("kindlab {}", &sha256(parts.join("\n"))[..16]))
+}
+
+async fn status(cx: &Cx, cluster: usize, namespace: &str, release: &str) -> Result<Value> {
+    let output = helm(
+        cx.clusters[cluster].kubeconfig.get(),
+        &["status", "--output=json", "--namespace", namespace, release],
+        b"",
+    )
+    .await?;
+    match String::from_utf8_lossy(&output.stderr).contains("release: not found") {
+        true => Ok(Value::Null),
+        false => serde_json::from_slice(&output.checked("`helm status`")?.stdout).context("helm's answer is not JSON"),
+    }
+}
+
+pub async fn run(cx: &Cx, step: &Step, chart: &Helm) -> Result<Outcome> {
+    if cx.mode == Mode::Rehearse {
+        return apply::deliver(cx, step, objects(&cx.plan, step, chart).await?).await;
+    }
+    let (cluster, name, namespace) = (cluster(cx, step), release(step, chart), namespace(step));
+    let (words, values) = arguments(&cx.plan, step, chart)?;
+    let digest = if cx.mode.only_judges() { String::new() } else { digest(&cx.plan, chart, &words, &values)? };
+    let mut state = status(cx, cluster, namespace, name).await?;
+    let is_current = state["info"]["status"] == "deployed" && state["info"]["description"] == digest;
+    let outcome = Outcome::did_if(
+        !is_current && !cx.mode.only_judges(),
+        if state.is_null() { Action::Created } else { Action::Changed },
+        format!("release {namespace}/{name}"),
+    );
+    match cx.mode {
+        Mode::Diff => return Ok(outcome),
+        Mode::Status | Mode::Resume if state["info"]["status"] != "deployed" => {
+            return Err(Error::failed(format!(
+                "release `{name}` is {}",
+                state["info"]["status"].as_str().unwrap_or("not installed")
+            )));
+        }
+        Mode::Up if !is_current => {
+            let record =
+                format!("/api/v1/namespaces/{namespace}/secrets/sh.helm.release.v1.{name}.v{}", state["version"]);
+            // A killed helm leaves its revision pending, and refuses every later one.
+            if state["info"]["status"].text().starts_with("pending")
+                && cx
+                    .api(cluster)
+                    .get(&record)
+                    .await?
+                    .is_some_and(|it| it["metadata"]["labels"][LAB_LABEL] == **cx.plan.lab.name())
+            {
+                cx.api(cluster).delete(&record).await?;
+            }
+            let own = [
+                "upgrade".into(),
+                "--install".into(),
+                "--create-namespace".into(),
+                "--output=json".into(),
+                format!("--description={digest}"),
+                format!("--labels={LAB_LABEL}={}", cx.plan.lab.name()),
+            ];
+            let output = helm(
+                cx.clusters[cluster].kubeconfig.get(),
+                &own.into_iter().chain(words).collect_vec(),
+                values.as_bytes(),
+            )
+            .await?;
+            // Standard output holds the release's Secrets.
+            Output { stdout: Vec::new(), ..output }.checked("`helm upgrade`")?;
+            state = status(cx, cluster, namespace, name).await?;
+        }
+        _ => {}
+    }
+    if step.gate == Some(false) {
+        return Ok(outcome);
+    }
+    let objects = yaml::objects(&format!("release {name}"), state["manifest"].text())?;
+    let located = Applier { mode: applying::Mode::Locate, namespace, ..cx.applier(cluster) }.apply(&objects).await?;
+    let (gated, ()) =
+        tokio::try_join!(gates::applied(cx, cluster, &located), cx.api(cluster).webhooks_listen(&objects, &cx.vigil))?;
+    Ok(outcome.and(gated))
+}
+
+/// Uninstalls the lab's releases that no step has any more.
+pub async fn prune(cx: &Cx, cluster: usize) -> Result<Outcome> {
+    let (lab, mut outcome) = (&cx.plan.lab, Outcome::default());
+    let selector = format!("owner=helm,{LAB_LABEL}={}", lab.name());
+    let records = cx
+        .api(cluster)
+        .list("/api/v1/secrets", &[("labelSelector", &selector)])
+        .await
+        .context("cannot list helm's releases")?;
+    let wanted = lab
+        .steps
+        .iter()
+        .filter(|it| lab.cluster_of(it) == Some(cluster))
+        .filter_map(|it| Some((namespace(it), release(it, it.helm.as_ref()?))))
+        .collect_vec();
+    let releases =
+        records.iter().map(|it| (it["metadata"]["namespace"].text(), it["metadata"]["labels"]["name"].text()));
+    for (namespace, name) in releases.unique().filter(|it| !wanted.contains(it)).collect_vec() {
+        let objects = yaml::objects(name, status(cx, cluster, namespace, name).await?["manifest"].text())?;
+        let is_kept = !cx.options.prune_all
+            && objects
+                .iter()
+                .any(|it| matches!(it.kind(), "Namespace" | "PersistentVolumeClaim" | "PersistentVolume" | CRD));
+        if !is_kept && cx.mode == Mode::Up {
+            helm(cx.clusters[cluster].kubeconfig.get(), &["uninstall", "--namespace", namespace, name], b"")
+                .await?
+                .checked("`helm uninstall`")?;
+        }
+        outcome = outcome.and(Outcome::did(
+            if is_kept { Action::Kept } else { Action::Removed },
+            format!("release {namespace}/{name}"),
+        ));
+    }
+    Ok(outcome)
+}
