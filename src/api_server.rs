@@ -116,7 +116,7 @@ impl ApiServer {
             spawn(self.directory.path(), "kube-apiserver", self.arguments.iter().map(String::as_str))?,
         ));
         let (began, mut backoff) = (Instant::now(), Backoff::up_to(Duration::from_millis(40)));
-        while self.api.readiness().await.is_some() {
+        while self.api.readiness(&[]).await.is_some() {
             for (name, child) in &mut self.processes {
                 let ended = child.try_wait().is_ok_and(|it| it.is_some());
                 if ended || (*name != "etcd" && began.elapsed() > Duration::from_secs(90)) {

@@ -51,11 +51,20 @@ fn adapt(cluster: &Cluster, objects: &mut Vec<Object>) {
                 .append(json!({"key": CONTROL_PLANE_LABEL, "operator": "Exists", "effect": "NoSchedule"})),
         }
     }
-    let debounce_is_a_flag = cluster
-        .metallb
-        .as_ref()
-        .and_then(|it| versions::release(&versions::METALLB, it.version.as_deref()))
-        .is_some_and(|it| it.0 != "0.15.3");
+    for (_, pod) in edit::pods(objects) {
+        // Starting that early, they could dial the API's Service before kube-proxy serves it, and exit.
+        let is_early = pod["hostNetwork"] == true && cluster.context.is_none();
+        for container in pod["containers"].items_mut() {
+            // 0.15.3 names a registry that has been shut down.
+            container["image"] =
+                container["image"].text().replace("gcr.io/kubebuilder/", "registry.k8s.io/kubebuilder/").into();
+            if is_early {
+                edit::set_variable(container, "KUBERNETES_SERVICE_HOST", &crate::node::endpoint_name(cluster));
+                edit::set_variable(container, "KUBERNETES_SERVICE_PORT", &crate::node::API_PORT.to_string());
+            }
+        }
+    }
+    let debounce_is_a_flag = cluster.metallb.as_ref().is_some_and(|it| !it.is_before_0_16());
     let flags = [
         ("controller", "--disable-cert-rotation=true", true),
         ("frr-k8s-statuscleaner", "--disable-cert-rotation=true", true),

@@ -68,9 +68,16 @@ impl Api {
         self.send(method, path, content_type, if body.is_null() { Vec::new() } else { body.to_string().into() }).await
     }
 
-    /// Why the API server is not ready, if it is not.
-    pub async fn readiness(&self) -> Option<String> {
-        match self.call(Method::GET, "/readyz", &Value::Null).await {
+    /// Why the API server is not ready, if it is not, by all its checks but those `excluded`.
+    pub async fn readiness(&self, excluded: &[&str]) -> Option<String> {
+        match self
+            .call(
+                Method::GET,
+                &format!("/readyz?{}", itertools::join(excluded.iter().map(|it| format!("exclude={it}")), "&")),
+                &Value::Null,
+            )
+            .await
+        {
             Ok(reply) if reply.status.is_success() => None,
             Ok(reply) => Some(
                 String::from_utf8_lossy(&reply.body)

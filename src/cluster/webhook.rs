@@ -7,7 +7,7 @@ use super::{
     vigil::{Finding, Vigil},
 };
 use crate::{
-    error::{Context, Result},
+    error::{Context, Error, Result},
     json::Json,
     object::Object,
     readiness::Verdict,
@@ -65,17 +65,29 @@ impl Api {
 
     /// Waits until a dry run of an object that a webhook judges is admitted.
     pub async fn webhook_admits(&self, object: &Object, vigil: &Vigil) -> Result<()> {
+        let limit = std::sync::Mutex::new(Duration::from_millis(200));
         let attempt = || async {
-            let resource = self
-                .resource(object.api_version(), object.kind())
-                .await?
-                .with_context(|| format!("the cluster has no kind `{}`", object.kind()))?;
+            let resource = self.resource(object.api_version(), object.kind()).await?;
+            let resource =
+                resource.ok_or_else(|| Error::transient(format!("kind `{}` is not served", object.kind())))?;
             let path = format!(
                 "{}?fieldManager=kindlab&force=true&dryRun=All",
                 resource.path(object.id().namespace.as_deref(), object.name())
             );
-            self.send(Method::PATCH, &path, "application/apply-patch+yaml", object.value.to_string().into())
-                .await?
+            // A call made a moment before kube-proxy has its rule hangs for seconds, where the next would be answered.
+            let limit = {
+                let mut limit = limit.lock().expect("never poisoned");
+                *limit = if vigil.is_patient() {
+                    (*limit * 5 / 4).min(Duration::from_secs(15))
+                } else {
+                    Duration::from_secs(15)
+                };
+                *limit
+            };
+            let call = self.send(Method::PATCH, &path, "application/apply-patch+yaml", object.value.to_string().into());
+            tokio::time::timeout(limit, call)
+                .await
+                .map_err(|_| Error::transient("the webhook does not answer"))??
                 .json()
         };
         vigil.retry(attempt).await.map(drop).with_context(|| format!("the webhook does not admit {}", object.id()))

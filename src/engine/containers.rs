@@ -149,12 +149,21 @@ impl Engine {
     pub async fn remove(&self, name: &str) -> Result<()> {
         let (options, mut backoff) =
             (RemoveContainerOptions { v: true, force: true, link: false }, Backoff::up_to(Duration::from_millis(200)));
+        let mounts = self.inspect(name).await?.unwrap_or_default()["Mounts"].take();
         // 409 is a removal that is already under way.
         while unless(&[409], unless(&[404], self.docker.remove_container(name, Some(options.clone())).await))
             .with_context(|| format!("cannot remove container `{name}`"))?
             .is_none()
         {
             backoff.pause().await;
+        }
+        for mount in mounts
+            .items()
+            .iter()
+            .filter(|it| it["Destination"] == "/var" && it["Name"].text().starts_with(super::spec::OWN_VOLUME))
+            .collect::<Vec<_>>()
+        {
+            self.remove_volume(mount["Name"].text()).await?;
         }
         Ok(())
     }

@@ -58,15 +58,23 @@ impl Engine {
         })
     }
 
-    /// One archive of the images. Docker's containerd store would otherwise name platforms whose layers it lacks.
+    /// Whether an export names platforms whose layers it lacks, as Docker's containerd store does until it can export just one.
+    pub async fn exports_are_partial(&self) -> Result<bool> {
+        if !((1, 43)..(1, 48)).contains(&self.api_version()) {
+            return Ok(false);
+        }
+        let status = self.docker.info().await.context("cannot ask the engine about itself")?.driver_status;
+        Ok(status.into_iter().flatten().flatten().any(|it| it.contains("io.containerd.snapshotter")))
+    }
+
+    /// One archive of images of one platform. Docker's containerd store would otherwise name platforms whose layers it lacks.
     pub fn export(&self, images: &[Image], like: &ImageInspect) -> impl Stream<Item = Result<Bytes>> {
         let names: Vec<_> = images.iter().map(|it| format!("{}:{}", it.repository, it.tag_or_latest())).collect();
         let one_platform = like.descriptor.is_some() && self.api_version() >= (1, 48);
         let platform =
             one_platform.then(|| vec![json!({"os": like.os, "architecture": like.architecture}).to_string()]);
-        let options = ExportImagesOptions { names: Some(names.clone()), platform };
-        self.docker
-            .export_images(&names.iter().map(String::as_str).collect::<Vec<_>>(), Some(options))
+        let options = ExportImagesOptions { names: None, platform };
+        self.docker.export_images(&names.iter().map(String::as_str).collect::<Vec<_>>(), Some(options))
             .map(|it| it.context("cannot export images from the engine"))
     }
 }

@@ -12,6 +12,9 @@ use std::{
     net::{IpAddr, SocketAddr, TcpListener, UdpSocket},
 };
 
+/// The start of the name of a volume that is removed with its container.
+pub(super) const OWN_VOLUME: &str = "kindlab-own-";
+
 #[derive(Clone)]
 pub struct Spec {
     pub name: String,
@@ -64,6 +67,15 @@ impl Spec {
 
     pub fn sysctl(&mut self, name: &str, value: u8) {
         self.body["HostConfig"]["Sysctls"][name] = value.to_string().into();
+    }
+
+    /// A volume that goes with the container. Podman mounts an anonymous one `nosuid,nodev`, which pods cannot run on.
+    pub fn volume(&mut self, path: &str, podman: bool) {
+        match podman {
+            true => self.body["HostConfig"]["Binds"]
+                .append(format!("{OWN_VOLUME}{}:{path}:suid,exec,dev", hex::encode(rand::random::<[u8; 8]>())).into()),
+            false => self.body["Volumes"][path] = json!({}),
+        }
     }
 
     pub fn enable_ipv6(&mut self) {

@@ -238,6 +238,11 @@ pub struct Community {
 }
 
 impl MetalLb {
+    pub fn is_before_0_16(&self) -> bool {
+        super::versions::release(&super::versions::METALLB, self.version.as_deref())
+            .is_some_and(|it| it.0.starts_with("0.15."))
+    }
+
     pub fn profile(&self, peer: &Peer) -> Option<&BfdProfile> {
         self.bfd_profiles.iter().find(|it| it.name.is_some() && it.name == peer.bfd_profile)
     }

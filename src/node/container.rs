@@ -72,7 +72,7 @@ pub fn node(spec: &mut Spec, node: &Node, host: &Host, direct: &[String]) {
     spec.environment(host.podman.then(|| ("container".into(), "podman".into())));
     spec.listeners = listeners(node);
     // Pods' layers cannot be overlay mounts on top of the container's own overlay.
-    spec.body["Volumes"] = json!({"/var": {}});
+    spec.volume("/var", host.podman);
     let config = &mut spec.body["HostConfig"];
     config["Privileged"] = true.into();
     config["SecurityOpt"] = json!(["seccomp=unconfined", "apparmor=unconfined"]);

@@ -21,6 +21,10 @@ pub const ADMIN: &str = "/etc/kubernetes/admin.conf";
 pub const SUPER_ADMIN: &str = "/etc/kubernetes/super-admin.conf";
 const KUBELET_CERTIFICATE: &str = "/var/lib/kubelet/pki/kubelet-client-current.pem";
 
+/// Podman would put an uploaded file underneath the `/var` volume. The kubelet can rotate only a symbolic link.
+pub const INSTALL_KUBELET_CERTIFICATE: &str = "mkdir -p /var/lib/kubelet/pki; cp -p /kind/kubelet-client-issued.pem /var/lib/kubelet/pki; \
+    ln -sf /var/lib/kubelet/pki/kubelet-client-issued.pem /var/lib/kubelet/pki/kubelet-client-current.pem";
+
 /// What all control planes share. The first one's files are the only record of it.
 pub struct Keys {
     cluster: Authority,
@@ -139,20 +143,13 @@ impl Keys {
             .collect())
     }
 
-    /// What a kubelet has after its TLS bootstrap. It can rotate the certificate only if that is a symbolic link.
-    fn kubelet_files(&self, node: &str, config: &Config, server: &str) -> Result<([File; 3], Pair)> {
-        let (user, issued) = (format!("system:node:{node}"), KUBELET_CERTIFICATE.replace("current", "issued"));
+    /// What a kubelet has after its TLS bootstrap, once [`INSTALL_KUBELET_CERTIFICATE`] has run.
+    fn kubelet_files(&self, node: &str, config: &Config, server: &str) -> Result<([File; 2], Pair)> {
+        let user = format!("system:node:{node}");
         let pair = self.cluster.issue(&self.client(&user, Some("system:nodes")))?;
         let by_path = json!({"client-certificate": KUBELET_CERTIFICATE, "client-key": KUBELET_CERTIFICATE});
         let kubeconfig = self.kubeconfig(&format!("{DIRECTORY}/kubelet.conf"), config, server, &user, by_path);
-        Ok((
-            [
-                File::private(&issued, pair.public_and_key().concat()),
-                File::link(KUBELET_CERTIFICATE, issued),
-                kubeconfig,
-            ],
-            pair,
-        ))
+        Ok(([File::private("/kind/kubelet-client-issued.pem", pair.public_and_key().concat()), kubeconfig], pair))
     }
 
     fn client<'a>(&self, name: &'a str, group: Option<&'a str>) -> Subject<'a> {

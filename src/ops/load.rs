@@ -46,10 +46,12 @@ pub async fn load(lab: &Lab, sources: &[String], only: &[Name], options: &Option
             let file =
                 tokio::fs::File::open(path).await.with_context(goal).map_err(|it| it.of_kind(ErrorKind::Input))?;
             let stores = try_join_all(nodes.iter().map(|it| Store::of(&engine, it)).collect_vec()).await?;
+            // An archive from Docker's containerd store names platforms that it has no layers for.
             load::import(
                 &engine,
                 &stores.iter().collect_vec(),
                 tokio_util::io::ReaderStream::with_capacity(file, 1 << 18).map(|it| it.with_context(goal)),
+                false,
             )
             .await?;
             changes.extend(

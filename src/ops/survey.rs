@@ -40,6 +40,16 @@ impl Survey {
             if repair && restore::repair(&engine, lab.name(), &survey.containers).await? {
                 survey.containers = briefly(|| engine.containers()).await?;
             }
+            // After a reboot, Podman 4 calls a container that was running `created`. The entrypoint has left its mark, though.
+            let in_doubt = survey
+                .containers
+                .iter_mut()
+                .filter(|it| survey.host.podman && it.is_new() && it.lab() == &**lab.name());
+            for container in in_doubt.collect::<Vec<_>>() {
+                if !engine.download(&container.name, "/kind/product_uuid").await?.is_empty() {
+                    container.state = bollard::models::ContainerSummaryStateEnum::EXITED;
+                }
+            }
             survey.engine = Some(engine);
         }
         Ok(survey)

@@ -17,7 +17,7 @@ pub fn steps(plan: &Plan, steps: &mut Vec<Step>) {
             let step = Step::new(Scope::Api, title(format!("apply {name}'s CRDs and roles")), move |cx| {
                 define(cx, cluster, index)
             });
-            steps.push(step.needs([Milestone::ApiAnswers(cluster)]).reaches(Milestone::Defined(cluster, name)));
+            steps.push(step.needs([Milestone::ApiServes(cluster)]).reaches(Milestone::Defined(cluster, name)));
             let step =
                 Step::new(Scope::Api, title(format!("apply {name}'s workloads")), move |cx| deploy(cx, cluster, index));
             let needs = [
@@ -25,7 +25,9 @@ pub fn steps(plan: &Plan, steps: &mut Vec<Step>) {
                 Milestone::ImagesLoaded(cluster, name),
                 Milestone::Prepared(cluster, name),
             ];
-            steps.push(step.needs(needs).reaches(Milestone::Deployed(cluster, name)));
+            // Calico reads the pod range from kubeadm's ConfigMap, and without it would take one of its own.
+            let cluster_is_there = [Milestone::Configured(cluster), Milestone::ApiAnswers(cluster)];
+            steps.push(step.needs(needs).needs(cluster_is_there).reaches(Milestone::Deployed(cluster, name)));
             let mut step = Step::new(Scope::Gate, title(format!("{name} is rolled out")), move |cx| {
                 rolled_out(cx, cluster, index)
             });

@@ -21,12 +21,17 @@ use std::{
     time::Duration,
 };
 
+/// These two hooks idle for a second before they start. Nothing that kindlab does meanwhile needs them.
+const LATE_HOOKS: [&str; 2] =
+    ["poststarthook/rbac/bootstrap-roles", "poststarthook/scheduling/bootstrap-system-priority-classes"];
+
 pub fn steps(plan: &Plan, steps: &mut Vec<Step>) {
     for (index, cluster) in plan.lab.clusters.iter().enumerate() {
         let planes = plan.control_planes(index).into_iter().map(|it| Milestone::PodsWritten(it.name));
         let step = Step::new(Scope::Api, titled(plan, index, "API server answers"), move |cx| connect(cx, index));
         steps.push(
             step.needs(planes.chain([Milestone::Started(node::endpoint_name(cluster))]))
+                .reaches(Milestone::ApiServes(index))
                 .reaches(Milestone::ApiAnswers(index)),
         );
         if cluster.context.is_none() {
@@ -64,7 +69,19 @@ async fn connect(cx: Cx, index: usize) -> Result<Outcome> {
     };
     let _ = state.kubeconfig.set(std::env::join_paths(files).context("a kubeconfig's path holds a separator")?);
     let _ = state.api.set((api.clone(), Inventory::new(api, cx.plan.lab.name())));
+    if cluster.context.is_none() && cx.mode != Mode::Rehearse {
+        cx.reach(Milestone::ApiServes(index));
+        await_readiness(&cx, index, cx.api(index), &[]).await?;
+    }
     Ok(Outcome::default())
+}
+
+async fn await_readiness(cx: &Cx, index: usize, api: &Api, excluded: &[&str]) -> Result<()> {
+    let check = || async {
+        Ok(Vec::from_iter(api.readiness(excluded).await.map(|reason| Finding::about("", Verdict::Waiting(reason)))))
+    };
+    let planes = cx.plan.control_planes(index).into_iter().map(|it| it.name).collect_vec();
+    node_health::watching(cx, &planes, cx.vigil.poll(Duration::from_millis(40), check)).await
 }
 
 fn rehearsal_flags(cluster: &Cluster) -> Vec<String> {
@@ -125,12 +142,16 @@ async fn own(cx: &Cx, index: usize) -> Result<Api> {
         None,
     )
     .await?;
-    let check = || async {
-        Ok(Vec::from_iter(api.readiness().await.map(|reason| Finding::about("", Verdict::Waiting(reason)))))
-    };
-    let planes = cx.plan.control_planes(index).into_iter().map(|it| it.name).collect_vec();
-    node_health::watching(cx, &planes, cx.vigil.poll(Duration::from_millis(40), check)).await?;
-    if cx.mode == Mode::Up && !cx.has_finished(&planes[0], "upload-config") {
+    await_readiness(cx, index, &api, &LATE_HOOKS).await?;
+    let first = cx.plan.control_planes(index).remove(0).name;
+    if cx.mode == Mode::Up && !cx.has_finished(&first, "upload-config") {
+        let exists = || async {
+            Ok(vec![Finding::about(
+                "Namespace/kube-system",
+                Verdict::when(api.get("/api/v1/namespaces/kube-system").await?.is_some(), || "it does not exist"),
+            )])
+        };
+        cx.vigil.poll(Duration::from_millis(40), exists).await?;
         let (group, rbac) = ("kubeadm:cluster-admins", "rbac.authorization.k8s.io");
         let binding = json!({
             "metadata": {"name": group},

@@ -151,10 +151,7 @@ async fn provision(cx: &Cx, cluster: usize, member: &Member, node: &Node<'_>, is
 fn is_the_users(node: &Node, path: &str) -> bool {
     let on_host =
         |mount: &crate::lab::cluster::Mount| match std::path::Path::new(path).strip_prefix(&mount.container_path) {
-            Ok(rest) => {
-                rest.as_os_str().is_empty()
-                    || (mount.host_path.join(rest).exists() && !path.starts_with("/var/lib/kubelet"))
-            }
+            Ok(rest) => rest.as_os_str().is_empty() || mount.host_path.join(rest).exists(),
             Err(_) => false,
         };
     node.settings.extra_mounts.iter().any(on_host)

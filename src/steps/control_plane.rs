@@ -4,7 +4,9 @@ use super::{
     Cx, Milestone, Outcome, Scope, Step,
     boot::{TUNED_CONFIG, origin},
 };
-use crate::{cluster::apply::Action, error::Result, lab::Name, plan::Plan};
+use crate::{
+    cluster::apply::Action, error::Result, lab::Name, node::credentials::INSTALL_KUBELET_CERTIFICATE, plan::Plan,
+};
 use itertools::Itertools;
 
 pub fn steps(plan: &Plan, steps: &mut Vec<Step>) {
@@ -47,10 +49,11 @@ async fn write(cx: Cx, cluster: usize, node: Name, group: &str, phases: &[&str])
         return Ok(Outcome::default());
     }
     let (_, config) = origin(&cx, cluster, None).await?;
+    let preparation = if phases.contains(&"kubelet-start") { INSTALL_KUBELET_CERTIFICATE } else { ":" };
     let commands = phases
         .iter()
         .filter(|it| !config.skips(it))
         .map(|it| format!("kubeadm init phase {} --config={TUNED_CONFIG}", it.replace('/', " ")));
-    let ran = cx.once(&node, group, &commands.chain([":".into()]).join("; ")).await?;
+    let ran = cx.once(&node, group, &[preparation.into()].into_iter().chain(commands).join("; ")).await?;
     Ok(Outcome::did_if(ran, Action::Created, format!("static pods of {node}")))
 }

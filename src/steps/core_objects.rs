@@ -12,7 +12,7 @@ use crate::{
     cluster::apply::{Action, Applier},
     error::Result,
     lab::Name,
-    node::{kubeadm::CONFIG, registry},
+    node::{credentials::SUPER_ADMIN, kubeadm::CONFIG, registry},
     plan::Plan,
     yaml,
 };
@@ -21,7 +21,7 @@ const APPLIED: &str = "core-objects";
 
 pub fn steps(plan: &Plan, steps: &mut Vec<Step>) {
     for (cluster, _) in plan.lab.own_clusters() {
-        let (api, first) = (Milestone::ApiAnswers(cluster), plan.control_planes(cluster).remove(0).name);
+        let (api, first) = (Milestone::ApiServes(cluster), plan.control_planes(cluster).remove(0).name);
         let step = |name, phase| {
             Step::new(Scope::Machine, titled(plan, cluster, name), move |cx| run_phase(cx, cluster, phase))
                 .needs([api.clone()])
@@ -41,7 +41,10 @@ pub fn steps(plan: &Plan, steps: &mut Vec<Step>) {
                 let discovery = discovery.clone();
                 async move { cx.apply(cluster, &[discovery]).await }
             };
-            steps.push(Step::new(Scope::Api, titled(plan, cluster, "announce the registry"), publish).needs([api]));
+            steps.push(
+                Step::new(Scope::Api, titled(plan, cluster, "announce the registry"), publish)
+                    .needs([Milestone::ApiAnswers(cluster)]),
+            );
         }
     }
 }
@@ -55,7 +58,9 @@ async fn run_phase(cx: Cx, cluster: usize, command: &str) -> Result<Outcome> {
     if cx.has_finished(&node, phase) || origin(&cx, cluster, None).await?.1.skips(phase) {
         return Ok(Outcome::default());
     }
-    let ran = cx.once(&node, phase, &format!("kubeadm init phase {command} --config={CONFIG}")).await?;
+    let ran = cx
+        .once(&node, phase, &format!("kubeadm init phase {command} --config={CONFIG} --kubeconfig={SUPER_ADMIN}"))
+        .await?;
     Ok(Outcome::did_if(ran, Action::Created, format!("kubeadm's {phase} objects")))
 }
 

@@ -5,14 +5,15 @@ use crate::{
     cluster::apply::Action,
     error::Result,
     lab::{Name, cluster::Role},
-    node::kubeadm::CONFIG,
+    node::{credentials::INSTALL_KUBELET_CERTIFICATE, kubeadm::CONFIG},
     plan::Plan,
 };
 
 pub fn steps(plan: &Plan, steps: &mut Vec<Step>) {
     for (cluster, _) in plan.lab.own_clusters() {
         for node in plan.nodes(cluster).into_iter().filter(|it| it.settings.role == Role::Worker).map(|it| it.name) {
-            let needs = [Milestone::Started(node.clone()), Milestone::Configured(cluster)];
+            let needs =
+                [Milestone::Started(node.clone()), Milestone::Configured(cluster), Milestone::ApiAnswers(cluster)];
             steps.push(
                 Step::new(Scope::Machine, format!("join {node}"), move |cx| join(cx, cluster, node.clone()))
                     .needs(needs),
@@ -33,7 +34,7 @@ async fn join(cx: Cx, cluster: usize, node: Name) -> Result<Outcome> {
     }
     // The flags are the last file that kubeadm writes before it starts the kubelet.
     let script = format!(
-        "if [ -s /var/lib/kubelet/kubeadm-flags.env ]; then systemctl restart kubelet; else kubeadm join --config={CONFIG}; fi"
+        "{INSTALL_KUBELET_CERTIFICATE}; if [ -s /var/lib/kubelet/kubeadm-flags.env ]; then systemctl restart kubelet; else kubeadm join --config={CONFIG}; fi"
     );
     let ran = node_health::watching(&cx, std::slice::from_ref(&node), cx.once(&node, "join", &script)).await?;
     Ok(Outcome::did_if(ran, Action::Created, format!("Node/{node}")))

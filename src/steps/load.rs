@@ -112,19 +112,16 @@ pub async fn load(engine: &Engine, nodes: &[String], images: &[Image], vigil: &V
     let ids = present.iter().map(|it| it.id.as_deref().unwrap_or_default()).collect_vec();
     let lacks = |store: &Store, index: usize| !store.has(&images[index], ids[index]);
     let needed = (0..images.len()).filter(|index| stores.iter().any(|it| lacks(it, *index))).collect_vec();
-    let Some(first) = needed.first() else { return Ok(pulled.into_iter().collect()) };
     let takers = stores.iter().filter(|store| needed.iter().any(|it| lacks(store, *it))).collect_vec();
-    let batch = needed.iter().map(|it| images[*it].clone()).collect_vec();
-    import(engine, &takers, engine.export(&batch, &present[*first])).await?;
-    // Only an engine that describes its images by manifest needs the pairs.
-    for store in takers.iter().filter(|_| present[*first].descriptor.is_some()) {
-        let after = Store::of(engine, &store.node).await?;
-        let pairs = needed.iter().filter_map(|it| Some(format!("{} {}", ids[*it], after.id(&images[*it])?))).join("\n");
-        engine
-            .run(&store.node, &["sh", "-c", &format!(r#"echo "$0" >>{PAIRS}"#), &pairs])
-            .await?
-            .checked("recording the images")?;
+    let is_partial = !needed.is_empty() && engine.exports_are_partial().await?;
+    for batch in
+        needed.iter().copied().into_group_map_by(|it| (&present[*it].os, &present[*it].architecture)).into_values()
+    {
+        let alike = batch.iter().map(|it| images[*it].clone()).collect_vec();
+        import(engine, &takers, engine.export(&alike, &present[batch[0]]), !is_partial).await?;
     }
+    let wanted = needed.iter().map(|it| (&images[*it], ids[*it])).collect_vec();
+    try_join_all(takers.iter().map(|it| confirm(engine, &it.node, &wanted)).collect_vec()).await?;
     let loaded = takers.iter().cartesian_product(&needed).filter(|(store, it)| lacks(store, **it));
     Ok(pulled
         .into_iter()
@@ -134,13 +131,50 @@ pub async fn load(engine: &Engine, nodes: &[String], images: &[Image], vigil: &V
         .collect())
 }
 
+/// Checks that a node now has each image under the name that pods will ask for, and notes IDs that differ from the engine's.
+async fn confirm(engine: &Engine, node: &str, images: &[(&Image, &str)]) -> Result<()> {
+    let store = Store::of(engine, node).await?;
+    for (image, engine_id) in images.iter().filter(|(image, id)| store.id(image) != Some(id)).collect_vec() {
+        // Podman exports an image that was built here under a name of its own.
+        let alias = Image { repository: format!("localhost/{}", image.repository), ..(*image).clone() };
+        let (name, id) = match store.id(&alias) {
+            Some(id) => (alias.full_name(), id),
+            None => (
+                image.full_name(),
+                store.id(image).with_context(|| format!("`{node}` does not list `{image}` after loading it"))?,
+            ),
+        };
+        let script = format!(
+            r#"{{ [ "$0" = "$1" ] || ctr --namespace=k8s.io images tag --force "$0" "$1"; }} && echo "$2" >>{PAIRS}"#
+        );
+        engine
+            .run(node, &["sh", "-c", &script, &name, &image.full_name(), &format!("{engine_id} {id}")])
+            .await?
+            .checked("naming an image")?;
+    }
+    Ok(())
+}
+
 /// Sends one archive to all the nodes at once. The slowest sets the pace, so only a few chunks are ever in memory.
-pub async fn import(engine: &Engine, stores: &[&Store], archive: impl Stream<Item = Result<Bytes>>) -> Result<()> {
+pub async fn import(
+    engine: &Engine,
+    stores: &[&Store],
+    archive: impl Stream<Item = Result<Bytes>>,
+    all_platforms: bool,
+) -> Result<()> {
     let (mut senders, receivers): (Vec<_>, Vec<_>) = stores.iter().map(|_| mpsc::channel::<Bytes>(4)).unzip();
     let one = async |store: &Store, chunks| {
         let snapshotter = format!("--snapshotter={}", store.snapshotter);
-        let command =
-            ["ctr", "--namespace=k8s.io", "images", "import", "--all-platforms", "--digests", &snapshotter, "-"];
+        let command = [
+            "ctr",
+            "--namespace=k8s.io",
+            "images",
+            "import",
+            if all_platforms { "--all-platforms" } else { "--all-platforms=false" },
+            "--digests",
+            &snapshotter,
+            "-",
+        ];
         engine.feed(&store.node, &command, chunks).await?.checked(&format!("`ctr images import` in `{}`", store.node))
     };
     let distribute = async move {

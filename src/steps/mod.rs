@@ -76,6 +76,9 @@ pub enum Milestone {
     /// The container runs, and commands can be run in it.
     Started(Name),
     PodsWritten(Name),
+    /// It takes kindlab's own requests, which need no role.
+    ApiServes(usize),
+    /// It is ready.
     ApiAnswers(usize),
     /// kubeadm's ConfigMaps are there for workers to read.
     Configured(usize),

@@ -12,7 +12,7 @@ use simple_dns::{CLASS, Name, Packet, Question, RCODE, TYPE, header_buffer};
 use std::{net::IpAddr, time::Duration};
 
 /// `$0` and `$1` are the host and port, `$2` the request as printf escapes, and `$3` how many bytes of the answer to read.
-const EXCHANGE: &str = r#"exec 3<>"/dev/tcp/$0/$1" || exit 9; printf "$2" >&3; head -c "$3" <&3"#;
+const EXCHANGE: &str = r#"exec 3<>"/dev/tcp/$0/$1" || exit 9; printf "$2" >&3; exec head -c "$3" <&3"#;
 
 /// Each attempt may take longer than the last: a lost SYN is better sent anew than waited for.
 pub struct Prober<'a> {

@@ -13,7 +13,10 @@ use crate::{
     },
     error::{Context, Result},
     json::Json,
-    lab::cluster::{CONTROL_PLANE_LABEL, Role},
+    lab::{
+        cluster::{CONTROL_PLANE_LABEL, Role},
+        versions::Minor,
+    },
     node::{Node, credentials::registered_name, kubeadm::Config},
     plan::Plan,
 };
@@ -85,7 +88,12 @@ async fn mark(cx: &Cx, cluster: usize, node: &Node<'_>) -> Result<Outcome> {
                 .iter()
                 .filter(|it| !wanted.iter().any(|own| own["key"] == it["key"] && own["effect"] == it["effect"]));
             // The controller manager edits the same list, so the patch holds only for the version that was read.
-            let metadata = json!({"resourceVersion": live["metadata"]["resourceVersion"], "labels": {CONTROL_PLANE_LABEL: "", EXCLUDED_LABEL: (!alone).then_some("")}});
+            let mut metadata = json!({"resourceVersion": live["metadata"]["resourceVersion"], "labels": {CONTROL_PLANE_LABEL: "", EXCLUDED_LABEL: (!alone).then_some("")}});
+            // Before 1.34, kubeadm's own commands find a node's runtime here.
+            if live["status"]["nodeInfo"]["kubeletVersion"].text().parse().is_ok_and(|it: Minor| it < Minor(34)) {
+                metadata["annotations"] =
+                    json!({"kubeadm.alpha.kubernetes.io/cri-socket": "unix:///run/containerd/containerd.sock"});
+            }
             api.merge(&path, &json!({"metadata": metadata, "spec": {"taints": others.chain(wanted.iter().copied()).collect::<Vec<_>>()}})).await
         };
         cx.vigil.retry(attempt).await?;

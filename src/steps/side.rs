@@ -74,7 +74,7 @@ pub fn describe(run: &Run, member: &Member) -> Result<(Spec, Vec<File>)> {
         }
         Purpose::Host => {
             spec.body["HostConfig"]["CapAdd"] = json!(["NET_ADMIN"]);
-            let script = routes::commands(plan, member).into_iter().chain(["exec sleep 2147483647".into()]);
+            let script = routes::commands(plan, member).into_iter().chain(["while :; do sleep 86400; done".into()]);
             json_patch::merge(
                 &mut spec.body,
                 &json!({"Entrypoint": ["sh", "-ec", itertools::join(script, "\n")], "StopSignal": "SIGKILL"}),

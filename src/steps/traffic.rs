@@ -157,7 +157,7 @@ async fn answers(cx: Cx, cluster: usize, index: usize) -> Result<Outcome> {
         )
         .await
     };
-    let limit = if cx.mode == super::Mode::Status { Duration::from_secs(10) } else { Duration::MAX };
+    let limit = if cx.mode == super::Mode::Status { Duration::from_secs(30) } else { Duration::MAX };
     let result = tokio::time::timeout(limit, probe).await.unwrap_or_else(|_| Err(Error::failed(cx.vigil.last_seen())));
     api.delete(&path).await.and(result)
 }

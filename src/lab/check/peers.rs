@@ -18,6 +18,23 @@ pub fn check(lab: &Lab, cluster: &Cluster, metallb: &MetalLb, path: &str, proble
             "remove `mode`, or set it to `frr-k8s`",
         );
     }
+    if metallb.is_before_0_16() {
+        let scopes = metallb
+            .l2_advertisements
+            .iter()
+            .map(|it| it.scope())
+            .chain(metallb.bgp_advertisements.iter().map(|it| it.scope()));
+        let peers_differ =
+            !itertools::Itertools::all_equal(&mut metallb.peers.iter().map(|it| (it.my_asn, it.router_id)));
+        let newer = [
+            (scopes.into_iter().any(|it| !it.services.is_empty()), "an advertisement's `serviceSelectors`"),
+            (metallb.peers.iter().any(|it| it.local_asn.is_some()), "`localASN`"),
+            (peers_differ && metallb.mode == Some(Mode::FrrK8s), "peers that differ in `myASN` or `routerID`"),
+        ];
+        for (_, what) in newer.into_iter().filter(|(used, _)| *used) {
+            problems.add(format!("{path}/version"), format!("MetalLB 0.15 cannot take {what}"), "use MetalLB 0.16");
+        }
+    }
     let profiles = entries(&format!("{path}/bfdProfiles"), &metallb.bfd_profiles);
     for (path, _) in profiles.clone().filter(|(_, it)| it.name.is_none() && problems.is_empty()).collect::<Vec<_>>() {
         problems.add(path, "field `name` is missing", "add `name`");

@@ -137,7 +137,7 @@ fn bgp_advertisement(metallb: &MetalLb, advertisement: &BgpAdvertisement, path: 
         match community.contains(':') {
             true => problems.add(path, format!("`{community}` is not a community"), COMMUNITY),
             false => {
-                drop(problems.known(path, "community alias", community, metallb.communities.iter().map(|it| &it.name)))
+                problems.known(path, "community alias", community, metallb.communities.iter().map(|it| &it.name));
             }
         }
     }
@@ -168,8 +168,16 @@ fn bgp_advertisement(metallb: &MetalLb, advertisement: &BgpAdvertisement, path: 
             let same_nodes = other.node_selectors.is_empty()
                 || advertisement.node_selectors.is_empty()
                 || other.node_selectors == advertisement.node_selectors;
-            lengths(other) == lengths(advertisement)
+            let has = |family: usize| {
+                pool.addresses.iter().any(|it| usize::from(it.first.is_ipv6()) == family)
+                    || (pool.addresses.is_empty() && family == 0)
+            };
+            let same_prefix =
+                (0..2).any(|family| has(family) && lengths(other)[family] == lengths(advertisement)[family]);
+            same_prefix
                 && same_nodes
+                && other.service_selectors.is_empty()
+                && advertisement.service_selectors.is_empty()
                 && metallb.peers.iter().any(|it| other.reaches(it) && advertisement.reaches(it))
         };
         if metallb

@@ -12,7 +12,7 @@ pub async fn start(pod: &Pod) -> Result<Vec<Child>> {
     process::feed(&["install", "-d", "-o", "frr", "-g", "frr", "/run/frr"], "").await?;
     let mut daemons = Vec::new();
     // Like MetalLB's, this bgpd only dials out. The other daemons would wait a second if zebra were not there yet.
-    for (daemon, flags) in [("zebra", &[][..]), ("bgpd", &["-p", "0"][..]), ("bfdd", &[][..])] {
+    for (daemon, flags) in [("mgmtd", &[][..]), ("zebra", &[][..]), ("bgpd", &["-p", "0"][..]), ("bfdd", &[][..])] {
         let (program, socket) = (format!("/usr/lib/frr/{daemon}"), format!("/run/frr/{daemon}.vty"));
         daemons.push(process::spawn(
             &[&[program.as_str(), "-P", "0", "--limit-fds", "1024"], flags].concat(),
@@ -96,9 +96,9 @@ impl Speaker {
         }
         self.networks = wanted;
         if !script.is_empty() {
-            let mut command = vec!["vtysh", "-c", "configure terminal"];
-            command.extend(script.lines().flat_map(|line| ["-c", line]));
-            process::feed(&command, "").await?;
+            // From a file, as frr-reload does it: FRR then dials only once a peer is wholly configured.
+            std::fs::write("/run/frr/change.conf", script)?;
+            process::feed(&["vtysh", "--no-fork", "--inputfile", "/run/frr/change.conf"], "").await?;
         }
         Ok(())
     }

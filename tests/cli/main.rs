@@ -1,0 +1,7 @@
+//! The tier that needs nothing: the binary, on files.
+
+mod bad_input;
+mod commands;
+mod patches;
+#[path = "../support/mod.rs"]
+mod support;
