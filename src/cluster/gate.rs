@@ -201,6 +201,7 @@ impl Gate<'_> {
             Event::Delete(it) => (it, false),
             Event::Init | Event::InitDone => {
                 *listed = matches!(event, Event::InitDone);
+                tracing::debug!(group, "{}", if *listed { "listed" } else { "listing" });
                 let (restart, all) =
                     (!*listed, by_name.values().flatten().chain(by_labels.iter()).copied().collect_vec());
                 return all.into_iter().for_each(|index| {

@@ -253,3 +253,46 @@ impl Drop for Lock {
         let _ = std::fs::remove_file(&self.0);
     }
 }
+
+#[cfg(all(test, unix))]
+mod tests {
+    use super::*;
+    use std::os::unix::fs::PermissionsExt;
+
+    fn own(name: &str) -> Value {
+        let names = Names { cluster: "c", user: "u", context: "x" };
+        exported(&single(&names, server("a:1", name), json!({})).to_string(), name, name, None).unwrap()
+    }
+
+    #[tokio::test(flavor = "multi_thread")]
+    async fn twenty_writers_lose_no_entry_and_keep_the_link_the_mode_and_unknown_fields() {
+        let directory = tempfile::tempdir().unwrap();
+        let (link, real) = (directory.path().join("config"), directory.path().join("real"));
+        std::fs::write(&real, "x-unknown: {namespace: 'no'}").unwrap();
+        std::fs::set_permissions(&real, PermissionsExt::from_mode(0o640)).unwrap();
+        std::os::unix::fs::symlink(&real, &link).unwrap();
+        // As a killed run leaves it.
+        std::fs::write(directory.path().join("config.lock"), MARK).unwrap();
+        let writers = (0..20)
+            .map(|it| (link.clone(), own(&format!("lab{it}"))))
+            .map(|(path, own)| tokio::spawn(async move { merge(&path, &own).await }));
+        assert!(futures::future::join_all(writers).await.into_iter().all(|it| it.unwrap().unwrap()));
+        assert!(remove(&link, "lab7", &[]).await.unwrap());
+
+        let config = read(&real).unwrap();
+        assert_eq!(LISTS.map(|it| config[it].items().len()), [19; 3]);
+        assert_eq!(config["x-unknown"]["namespace"], "no");
+        assert!(link.is_symlink() && real.metadata().unwrap().permissions().mode() & 0o777 == 0o640);
+    }
+
+    #[tokio::test]
+    async fn another_programs_lock_is_waited_for_and_a_new_file_is_private() {
+        let directory = tempfile::tempdir().unwrap();
+        let (path, lock, own) = (directory.path().join("config"), directory.path().join("config.lock"), own("a"));
+        std::fs::write(&lock, "").unwrap();
+        assert!(tokio::time::timeout(Duration::from_millis(200), merge(&path, &own)).await.is_err());
+        std::fs::remove_file(&lock).unwrap();
+        merge(&path, &own).await.unwrap();
+        assert_eq!(path.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    }
+}

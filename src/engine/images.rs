@@ -74,7 +74,8 @@ impl Engine {
         let platform =
             one_platform.then(|| vec![json!({"os": like.os, "architecture": like.architecture}).to_string()]);
         let options = ExportImagesOptions { names: None, platform };
-        self.docker.export_images(&names.iter().map(String::as_str).collect::<Vec<_>>(), Some(options))
+        self.docker
+            .export_images(&names.iter().map(String::as_str).collect::<Vec<_>>(), Some(options))
             .map(|it| it.context("cannot export images from the engine"))
     }
 }

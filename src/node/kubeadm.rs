@@ -53,16 +53,8 @@ impl Config {
     /// `version` is the node's own, like `v1.34.3`.
     pub fn new(node: &Node, version: &str, token: &str, host: &Host) -> Result<Self> {
         let mut config = Self::unpatched(node, version, token, host)?;
-        let discovery = config.join["discovery"]["bootstrapToken"].clone();
         for patch in patch::all(node.cluster, node.settings) {
             patch.apply(&mut config, node)?;
-        }
-        // A patch to discovery beats the fast path.
-        if node.settings.role == Role::Worker && config.join["discovery"]["bootstrapToken"] == discovery {
-            json_patch::merge(
-                &mut config.join["discovery"],
-                &json!({"bootstrapToken": null, "file": {"kubeConfigPath": DISCOVERY}}),
-            );
         }
         Ok(config)
     }

@@ -11,7 +11,7 @@ pub mod preloaded;
 pub mod registry;
 mod tuning;
 
-pub use tuning::control_plane_config;
+pub use tuning::{control_plane_config, worker_config};
 
 use crate::lab::{
     Name,

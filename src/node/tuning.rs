@@ -1,12 +1,30 @@
-//! The configuration from which a control plane's static pods are made.
+//! The configuration that a node really starts from.
 //!
-//! It is apart from `/kind/kubeadm.conf`, so that kubeadm's ConfigMaps stay as kind has them.
+//! It is apart from `/kind/kubeadm.conf`, so that this file and kubeadm's ConfigMaps stay as kind has them.
 
-use super::{Node, arguments, kubeadm::Config, patch};
+use super::{
+    Node, arguments, internal_endpoint,
+    kubeadm::{Config, DISCOVERY},
+    patch,
+};
 use crate::error::Result;
 use itertools::Itertools;
 use serde_json::{Value, json};
 use std::net::SocketAddr;
+
+/// A worker finds the cluster by a file of its own credentials, unless a patch has changed how it does.
+pub fn worker_config(node: &Node, own: &Config, token: &str) -> Config {
+    let mut config = own.clone();
+    let unpatched =
+        json!({"apiServerEndpoint": internal_endpoint(node.cluster), "token": token, "unsafeSkipCAVerification": true});
+    if config.join["discovery"]["bootstrapToken"] == unpatched {
+        json_patch::merge(
+            &mut config.join["discovery"],
+            &json!({"bootstrapToken": null, "file": {"kubeConfigPath": DISCOVERY}}),
+        );
+    }
+    config
+}
 
 /// `first` is the configuration of `planes[0]`, which is the whole cluster's, and `own` that of `node`.
 ///

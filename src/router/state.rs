@@ -104,6 +104,17 @@ impl State {
                     };
                     Verdict::Stuck(format!("BGP is refused: {error}{advice}"), SETTLING)
                 }
+                // Some versions of FRR hold BGP back until BFD is up. BFD never backs off, so it has had its chance by then.
+                _ if expected.bfd.is_some() && it.bfd.as_deref() != Some("up") => {
+                    let bfd = it.bfd.as_deref().unwrap_or("not running on the router");
+                    Verdict::Stuck(
+                        format!(
+                            "BGP is {} and BFD is {bfd}: BFD runs on one end only, or the peer is out of reach",
+                            it.bgp
+                        ),
+                        SETTLING * 3,
+                    )
+                }
                 Some(error) => Verdict::Waiting(format!("BGP is {}, after {error}", it.bgp)),
                 None if expected.password.is_some() => {
                     Verdict::Waiting(format!("BGP is {}, as it also is when the passwords differ", it.bgp))

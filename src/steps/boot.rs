@@ -26,7 +26,7 @@ use futures::TryStreamExt;
 use serde_json::json;
 use std::time::Duration;
 
-/// From which a control plane's static pods are made.
+/// What a node really starts from.
 pub const TUNED_CONFIG: &str = "/kind/kubeadm-tuned.conf";
 
 pub fn steps(plan: &Plan, steps: &mut Vec<Step>) {
@@ -125,6 +125,7 @@ async fn provision(cx: &Cx, cluster: usize, member: &Member, node: &Node<'_>, is
         files.push(File::private(TUNED_CONFIG, tuned.to_yaml()));
         files.extend(keys.control_plane_files(node, &tuned, is_first)?);
     } else {
+        files.push(File::private(TUNED_CONFIG, node::worker_config(node, &own, &keys.token()).to_yaml()));
         files.extend(keys.worker_files(node, &own, first)?);
     }
     let (settings, registry) = (node.cluster, cx.plan.lab.registry.as_ref());

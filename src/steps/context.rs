@@ -198,13 +198,17 @@ impl Cx {
         }
     }
 
-    /// Applies objects that have no readiness. For `status` they must be there.
+    /// Applies objects that have no readiness.
     pub async fn apply(&self, cluster: usize, objects: &[Object]) -> Result<Outcome> {
-        let applied = self.applier(cluster).apply(objects).await?;
+        self.check_presence(cluster, &self.applier(cluster).apply(objects).await?).await
+    }
+
+    /// What has just been applied exists. What was applied earlier may not any more.
+    pub async fn check_presence(&self, cluster: usize, applied: &[Applied]) -> Result<Outcome> {
         if self.mode.only_judges() {
             self.gate(cluster, &applied.iter().map(Applied::exists).collect::<Vec<_>>()).await?;
         }
-        Ok(Outcome::applied(&applied))
+        Ok(Outcome::applied(applied))
     }
 
     pub async fn gate(&self, cluster: usize, targets: &[Target]) -> Result<()> {

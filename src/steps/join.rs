@@ -1,11 +1,11 @@
 //! Joins each worker, with the credentials that it was given before it booted.
 
-use super::{Cx, Milestone, Outcome, Scope, Step, node_health};
+use super::{Cx, Milestone, Outcome, Scope, Step, boot::TUNED_CONFIG, node_health};
 use crate::{
     cluster::apply::Action,
     error::Result,
     lab::{Name, cluster::Role},
-    node::{credentials::INSTALL_KUBELET_CERTIFICATE, kubeadm::CONFIG},
+    node::credentials::INSTALL_KUBELET_CERTIFICATE,
     plan::Plan,
 };
 
@@ -34,7 +34,7 @@ async fn join(cx: Cx, cluster: usize, node: Name) -> Result<Outcome> {
     }
     // The flags are the last file that kubeadm writes before it starts the kubelet.
     let script = format!(
-        "{INSTALL_KUBELET_CERTIFICATE}; if [ -s /var/lib/kubelet/kubeadm-flags.env ]; then systemctl restart kubelet; else kubeadm join --config={CONFIG}; fi"
+        "{INSTALL_KUBELET_CERTIFICATE}; if [ -s /var/lib/kubelet/kubeadm-flags.env ]; then systemctl restart kubelet; else kubeadm join --config={TUNED_CONFIG}; fi"
     );
     let ran = node_health::watching(&cx, std::slice::from_ref(&node), cx.once(&node, "join", &script)).await?;
     Ok(Outcome::did_if(ran, Action::Created, format!("Node/{node}")))

@@ -107,6 +107,8 @@ pub enum Scope {
     Machine,
     /// It needs only an API server, and heeds the mode itself.
     Api,
+    /// It only ever changes objects: for `up`, and for `plan` to show.
+    Change,
     /// It judges what only nodes and routers can bring about.
     Gate,
 }

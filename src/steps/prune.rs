@@ -8,16 +8,13 @@ pub fn steps(plan: &Plan, steps: &mut Vec<Step>) {
         steps.iter().filter(|it| it.scope == Scope::Api).map(|it| Milestone::Done(it.name.clone())).collect();
     for cluster in 0..plan.lab.clusters.len() {
         steps.push(
-            Step::new(Scope::Api, titled(plan, cluster, "remove old objects"), move |cx| prune(cx, cluster))
+            Step::new(Scope::Change, titled(plan, cluster, "remove old objects"), move |cx| prune(cx, cluster))
                 .needs(claiming.clone()),
         );
     }
 }
 
 async fn prune(cx: Cx, cluster: usize) -> Result<Outcome> {
-    if !matches!(cx.mode, Mode::Up | Mode::Diff) {
-        return Ok(Outcome::default());
-    }
     let changes = cx.inventory(cluster).prune(cx.options.prune_all, cx.mode == Mode::Diff).await?;
     let outcome = Outcome { changes, ..Outcome::default() }.and(user::helm::prune(&cx, cluster).await?);
     for kept in outcome.changes.iter().filter(|it| it.action == Action::Kept) {

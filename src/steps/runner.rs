@@ -53,6 +53,7 @@ pub async fn run(run: &Arc<Run>, steps: Vec<Step>) -> Report {
 fn runs(step: &Step, mode: Mode) -> bool {
     match step.scope {
         Scope::Api => true,
+        Scope::Change => matches!(mode, Mode::Up | Mode::Diff),
         Scope::Gate => mode == Mode::Up || mode.only_judges(),
         Scope::Machine => mode == Mode::Up || (mode == Mode::Resume && step.precedes_users),
     }

@@ -186,14 +186,20 @@ pub fn free_port() -> u16 {
     TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }
 
-/// Serves on loopback until the test ends. `answer` gets the request's number, and returns all bytes of the response.
+/// Serves on loopback until the test ends. `answer` gets the request's number, and returns the whole response.
 pub fn serve(answer: impl Fn(usize) -> String + Send + 'static) -> String {
+    serve_bytes(move |number, _| answer(number).into())
+}
+
+/// `answer` also gets the request's head.
+pub fn serve_bytes(answer: impl Fn(usize, &str) -> Vec<u8> + Send + 'static) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = listener.local_addr().unwrap().to_string();
     std::thread::spawn(move || {
         for (number, mut socket) in listener.incoming().flatten().enumerate() {
-            BufReader::new(&socket).lines().map_while(Result::ok).take_while(|it| !it.is_empty()).for_each(drop);
-            let _ = socket.write_all(answer(number).as_bytes());
+            let head: String =
+                BufReader::new(&socket).lines().map_while(Result::ok).take_while(|it| !it.is_empty()).collect();
+            let _ = socket.write_all(&answer(number, &head));
         }
     });
     address

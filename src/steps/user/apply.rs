@@ -3,7 +3,7 @@
 use super::{cluster, gates, namespace};
 use crate::{
     cluster::{
-        apply::{Applier, MANAGERS},
+        apply::{Applied, Applier, MANAGERS},
         webhook,
     },
     download::Download,
@@ -111,9 +111,9 @@ pub async fn deliver(cx: &Cx, step: &Step, objects: Vec<Object>) -> Result<Outco
             .await
             .context("cannot create the step's namespace")?;
     }
-    let gated = async |applied: Vec<_>| match is_gated {
+    let gated = async |applied: Vec<Applied>| match is_gated {
         true => Ok(Outcome::applied(&applied).and(gates::applied(cx, cluster, &applied).await?)),
-        false => Result::<_>::Ok(Outcome::applied(&applied)),
+        false => cx.check_presence(cluster, &applied).await,
     };
     let (open, guarded) = webhook::split_guarded(objects);
     let first = applier.apply(&open).await?;

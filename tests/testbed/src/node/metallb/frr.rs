@@ -97,8 +97,16 @@ impl Speaker {
         self.networks = wanted;
         if !script.is_empty() {
             // From a file, as frr-reload does it: FRR then dials only once a peer is wholly configured.
-            std::fs::write("/run/frr/change.conf", script)?;
-            process::feed(&["vtysh", "--no-fork", "--inputfile", "/run/frr/change.conf"], "").await?;
+            // BFD follows apart, since Debian's FRR would otherwise not dial until BFD is up.
+            let (bfd, rest): (Vec<_>, Vec<_>) = script.lines().partition(|it| it.contains(" bfd profile "));
+            let bfd = peers
+                .first()
+                .filter(|_| !bfd.is_empty())
+                .map(|it| format!("router bgp {}\n{}", it["spec"]["myASN"], bfd.join("\n")));
+            for part in [rest.join("\n")].into_iter().chain(bfd) {
+                std::fs::write("/run/frr/change.conf", part + "\n")?;
+                process::feed(&["vtysh", "--no-fork", "--inputfile", "/run/frr/change.conf"], "").await?;
+            }
         }
         Ok(())
     }
