@@ -10,7 +10,6 @@ use crate::{
     yaml,
 };
 use std::{
-    ffi::OsString,
     net::TcpListener,
     path::{Path, PathBuf},
     time::{Duration, Instant},
@@ -150,7 +149,7 @@ impl ApiServer {
 }
 
 fn program(name: &str) -> Result<PathBuf> {
-    let assets = std::env::var_os("KUBEBUILDER_ASSETS").unwrap_or_else(OsString::new);
+    let assets = std::env::var_os("KUBEBUILDER_ASSETS").unwrap_or_default();
     which::which_in(name, Some(assets), ".").or_else(|_| which::which(name)).map_err(|_| {
         Error::failed(format!("`{name}` is neither in KUBEBUILDER_ASSETS nor on the PATH"))
             .hint("`scripts/rehearse` in kindlab's repository installs etcd and kube-apiserver, and so does `setup-envtest use`")

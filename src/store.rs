@@ -95,7 +95,7 @@ impl Store {
         let outline = |Object { value, .. }: &Object| {
             let metadata = json!({"name": value["metadata"]["name"], "namespace": value["metadata"]["namespace"]});
             without_unset(
-                json!({"apiVersion": value["apiVersion"], "kind": value["kind"], "metadata": metadata, "webhooks": value["webhooks"]}),
+                json!({"apiVersion": value["apiVersion"], "kind": value["kind"], "metadata": metadata, "webhooks": value["webhooks"], "spec": {"ttlSecondsAfterFinished": value["spec"]["ttlSecondsAfterFinished"]}}),
             )
         };
         home::write(&self.applied_path(step), itertools::join(objects.iter().map(outline), "\n").as_bytes()).map(drop)

@@ -36,6 +36,7 @@ fn mode(calico: &Calico, of: Encapsulation) -> &'static str {
 }
 
 /// The pod range is left for Calico to read from kubeadm's ConfigMap, where a patch may have changed it.
+#[expect(clippy::ptr_arg, reason = "other add-ons add objects")]
 fn adapt(cluster: &Cluster, objects: &mut Vec<Object>) {
     let Some(calico) = &cluster.calico else { return };
     let (family, vxlan) = (cluster.networking.ip_family, mode(calico, Encapsulation::Vxlan));

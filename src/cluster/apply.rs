@@ -10,6 +10,7 @@ use crate::{
     error::{Context, Error, Result},
     json::{Json, sha256},
     object::{CRD, GroupKind, Object, ObjectId},
+    readiness,
 };
 use base64::prelude::*;
 use futures::{StreamExt, TryStreamExt, stream};
@@ -54,11 +55,16 @@ pub struct Applied {
     pub resource: Resource,
     pub id: ObjectId,
     pub action: Option<Action>,
+    /// Whether it is a Job that is deleted once it has finished.
+    pub expires: bool,
 }
 
 impl Applied {
     pub fn target(&self, test: Test) -> Target {
-        Target::named(self.resource.clone(), self.id.namespace.as_deref(), &self.id.name, test)
+        Target {
+            may_be_gone: self.expires,
+            ..Target::named(self.resource.clone(), self.id.namespace.as_deref(), &self.id.name, test)
+        }
     }
 
     pub fn exists(&self) -> Target {
@@ -191,7 +197,7 @@ impl Applier<'_> {
                     .await?
             }
         };
-        Ok(Applied { resource: resource.clone(), id, action })
+        Ok(Applied { resource: resource.clone(), id, action, expires: readiness::expires(&object.value) })
     }
 
     async fn send(
@@ -207,6 +213,9 @@ impl Applier<'_> {
         json_patch::merge(&mut desired["metadata"], &metadata);
         let mut before = None;
         if let Some(inventory) = self.inventory {
+            if self.manager == MANAGERS[1] {
+                inventory.check_single_version(id, sha256(desired.to_string()))?;
+            }
             before = inventory.claim(resource, id).await?;
             if before.is_none() && !(in_new_namespace && id.name != "default" && id.name != "kube-root-ca.crt") {
                 before = self.api.get(&path).await?;
@@ -214,14 +223,20 @@ impl Applier<'_> {
             // What kindlab only edits is never marked, and so never removed.
             if before
                 .as_ref()
-                .is_none_or(|it| it["metadata"]["labels"][LABEL] == inventory.lab && is_managed_by(it, self.manager))
+                .is_none_or(|it| it["metadata"]["labels"][LABEL] == inventory.lab && is_marked_by(it, self.manager))
             {
                 if id.kind.kind != "Secret" {
                     desired["metadata"]["annotations"][DIGEST] = sha256(desired.to_string())[..16].into();
                 }
                 desired["metadata"]["labels"][LABEL] = inventory.lab.as_str().into();
+                // An add-on's object that a step edits differs on purpose. Applying it would undo the edit until that step runs.
+                let is_edited = |live: &Value| {
+                    self.manager == MANAGERS[0]
+                        && is_managed_by(live, MANAGERS[1])
+                        && live["metadata"]["annotations"][DIGEST] == desired["metadata"]["annotations"][DIGEST]
+                };
                 if desired["metadata"]["annotations"][DIGEST].is_string()
-                    && before.as_ref().is_some_and(|live| holds(live, &desired, true))
+                    && before.as_ref().is_some_and(|live| holds(live, &desired, true) || is_edited(live))
                 {
                     return Ok(None);
                 }
@@ -244,6 +259,12 @@ impl Applier<'_> {
         let after = reply.json()?;
         Ok(before.is_none_or(|before| content(before) != content(after)).then_some(Action::Changed))
     }
+}
+
+/// Whether it was this manager that gave the object the lab's label.
+pub fn is_marked_by(object: &Value, manager: &str) -> bool {
+    let owns_label = |entry: &Value| entry["fieldsV1"]["f:metadata"]["f:labels"].get(format!("f:{LABEL}")).is_some();
+    object["metadata"]["managedFields"].items().iter().any(|it| it["manager"] == manager && owns_label(it))
 }
 
 fn is_managed_by(object: &Value, manager: &str) -> bool {
@@ -293,5 +314,5 @@ fn redacted(error: Error, object: &Object) -> Error {
         .sorted_by_key(String::len)
         .rev()
         .fold(error.to_string(), |message, it| message.replace(&it, "<redacted>"));
-    if secret.is_empty() { error } else { Error::failed(message).of_kind(error.kind()) }
+    if message == error.to_string() { error } else { Error::failed(message).of_kind(error.kind()) }
 }

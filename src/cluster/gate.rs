@@ -10,7 +10,7 @@ use crate::{
     error::{Error, Result},
     json::Json,
     object::ObjectId,
-    readiness::{Verdict, pod},
+    readiness::{self, Verdict, pod},
     retry::Backoff,
 };
 use futures::{
@@ -230,7 +230,10 @@ impl Gate<'_> {
             let leaving = matches!(target.select, Select::Labels { .. })
                 && !target.wants_deletion()
                 && !object["metadata"]["deletionTimestamp"].is_null();
-            let verdict = (exists && !leaving).then(|| target.judge(&object));
+            // A Job that is deleted for having finished keeps its last verdict.
+            let has_expired =
+                readiness::expires(&object) && matches!(target.select, Select::Name(_)) && !target.wants_deletion();
+            let verdict = ((exists || has_expired) && !leaving).then(|| target.judge(&object));
             self.update(index, |matches| {
                 matches.ready.remove(&id);
                 matches.unready.remove(&id);
@@ -307,7 +310,7 @@ impl Gate<'_> {
 
 fn wanted(target: &Target) -> usize {
     match target.select {
-        _ if target.wants_deletion() => 0,
+        _ if target.wants_deletion() || target.may_be_gone => 0,
         Select::Name(_) => 1,
         Select::Labels { count, .. } => count,
     }

@@ -4,10 +4,10 @@
 
 use super::{
     Api, Resource,
-    apply::{Action, Change, MANAGERS},
+    apply::{Action, Change, MANAGERS, is_marked_by},
 };
 use crate::{
-    error::{Context, Result},
+    error::{Context, Error, Result},
     json::Json,
     object::{CRD, GroupKind, ObjectId},
 };
@@ -30,11 +30,20 @@ pub struct Inventory {
     earlier: OnceCell<BTreeMap<GroupKind, String>>,
     live: Mutex<HashMap<GroupKind, Live>>,
     wanted: Mutex<HashSet<ObjectId>>,
+    /// The digest of each object that a user's step has applied in this run.
+    by_steps: Mutex<HashMap<ObjectId, String>>,
 }
 
 impl Inventory {
     pub fn new(api: Api, lab: &str) -> Self {
-        Self { api, lab: lab.into(), earlier: OnceCell::new(), live: Mutex::default(), wanted: Mutex::default() }
+        Self {
+            api,
+            lab: lab.into(),
+            earlier: OnceCell::new(),
+            live: Mutex::default(),
+            wanted: Mutex::default(),
+            by_steps: Mutex::default(),
+        }
     }
 
     fn path(&self) -> String {
@@ -88,16 +97,34 @@ impl Inventory {
         Ok(live.lock().expect("never poisoned").remove(id))
     }
 
+    /// Steps share a field manager, so a second version of an object would erase the first one's fields, on every run.
+    pub(super) fn check_single_version(&self, id: &ObjectId, digest: String) -> Result<()> {
+        match self.by_steps.lock().expect("never poisoned").entry(id.clone()).or_insert_with(|| digest.clone()) {
+            first if *first == digest => Ok(()),
+            _ => Err(Error::failed("the lab's steps also apply another version of it")
+                .hint("keep one, and edit it with `patches`")),
+        }
+    }
+
+    pub fn is_claimed(&self, id: &ObjectId) -> bool {
+        self.wanted.lock().expect("never poisoned").contains(id)
+    }
+
+    /// For when something else may have changed the cluster since its objects were listed.
+    pub fn forget_listings(&self) {
+        self.live.lock().expect("never poisoned").clear();
+    }
+
     /// Removes the lab's objects that no step of this run has claimed. Those that hold data go only with `all`.
     pub async fn prune(&self, all: bool, dry_run: bool) -> Result<Vec<Change>> {
-        self.prune_where(|_| true, |id| !self.wanted.lock().expect("never poisoned").contains(id), all, dry_run).await
+        self.prune_where(|_| true, |id, _| !self.is_claimed(id), all, dry_run).await
     }
 
     /// Removes those of the lab's objects that are stale, among the kinds chosen.
     pub async fn prune_where(
         &self,
         chosen: impl Fn(&GroupKind) -> bool,
-        is_stale: impl Fn(&ObjectId) -> bool,
+        is_stale: impl Fn(&ObjectId, &Value) -> bool,
         all: bool,
         dry_run: bool,
     ) -> Result<Vec<Change>> {
@@ -114,10 +141,8 @@ impl Inventory {
                 None => self.list(&resource).await?,
             };
             // Controllers copy labels to what they make, so the label alone proves nothing.
-            let is_ours = |it: &Value| {
-                it["metadata"]["managedFields"].items().iter().any(|it| MANAGERS.contains(&it["manager"].text()))
-            };
-            live.retain(|id, it| is_stale(id) && is_ours(it) && it["metadata"]["deletionTimestamp"].is_null());
+            let is_ours = |it: &Value| MANAGERS.iter().any(|manager| is_marked_by(it, manager));
+            live.retain(|id, it| is_stale(id, it) && is_ours(it) && it["metadata"]["deletionTimestamp"].is_null());
             Result::<Vec<_>>::Ok(live.into_keys().map(|id| (resource.clone(), id)).collect())
         };
         let mut stale = try_join_all(

@@ -17,6 +17,8 @@ pub struct Target {
     pub namespace: Option<String>,
     pub select: Select,
     pub test: Test,
+    /// Whether it passes by not being there.
+    pub may_be_gone: bool,
 }
 
 #[derive(Clone)]
@@ -51,6 +53,7 @@ impl Target {
             resource,
             select: Select::Name(name.into()),
             test,
+            may_be_gone: false,
         }
     }
 
@@ -79,6 +82,7 @@ impl Target {
             namespace: Some(namespace.into()),
             select,
             test: Test::Rule,
+            may_be_gone: false,
         }
     }
 

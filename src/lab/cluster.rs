@@ -40,9 +40,6 @@ pub struct Cluster {
     pub nodes: Vec<Node>,
     /// The network of nodes that name none. The lab's first by default.
     pub network: Option<Name>,
-    /// Clusters route to each other's pods and Services if they have the same value here, or none.
-    #[schemars(with = "Option<serde_json::Value>")]
-    pub mesh: Option<String>,
     pub networking: Networking,
     pub feature_gates: BTreeMap<String, bool>,
     #[schemars(with = "BTreeMap<String, serde_json::Value>")]

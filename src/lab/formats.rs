@@ -56,7 +56,7 @@ pub fn to_lab(source: &Source, mut documents: Vec<Node>) -> Result<(Format, Node
     Ok((Format::Kind, root.into_element().into_field("clusters")))
 }
 
-/// Istio's networks are not the engine's: all clusters share one, and only those with the same `mesh` route to each other.
+/// Only names and ranges are taken. All the clusters share one network.
 fn istio(source: &Source, mut root: Node) -> Result<Node, Problem> {
     let mut clusters = Vec::new();
     for entry in
@@ -76,9 +76,7 @@ fn istio(source: &Source, mut root: Node) -> Result<Node, Problem> {
         let ranges =
             [field(["pod_subnet", "podSubnet"], "podSubnet"), field(["svc_subnet", "svcSubnet"], "serviceSubnet")];
         let networking = ("networking".to_owned(), entry.beside(Content::Map(ranges.into_iter().flatten().collect())));
-        clusters.push(entry.beside(Content::Map(
-            [name, networking].into_iter().chain(field(["network_id", "network"], "mesh")).collect(),
-        )));
+        clusters.push(entry.beside(Content::Map(vec![name, networking])));
     }
     Ok(root.beside(Content::List(clusters)).into_field("clusters"))
 }
@@ -88,7 +86,7 @@ pub fn rebase(lab: &mut Lab, base: &Lab) -> Option<()> {
     let [base] = base.clusters.as_slice() else { return None };
     for cluster in &mut lab.clusters {
         let own = std::mem::take(cluster);
-        *cluster = Cluster { name: own.name, mesh: own.mesh, ..base.clone() };
+        *cluster = Cluster { name: own.name, ..base.clone() };
         cluster.networking.pod_subnet = own.networking.pod_subnet;
         cluster.networking.service_subnet = own.networking.service_subnet;
     }

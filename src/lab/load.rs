@@ -44,6 +44,10 @@ impl Input {
         Self::named("<text>", text, "")
     }
 
+    pub(crate) fn file_name(&self) -> Option<&str> {
+        Some(self.name.as_str()).filter(|it| *it != FLAGS)
+    }
+
     /// Whether it is in kindlab's own format.
     pub fn is_lab_file(&self) -> bool {
         self.name != FLAGS && self.text.contains("kindlab/v1")

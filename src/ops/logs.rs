@@ -28,10 +28,13 @@ const NODE: &[(&str, &str)] = &[
     ("kubeadm.conf", "cat /kind/version /kind/kubeadm.conf"),
     ("pods.log", "find /var/log/pods -type f -name '*.log' -exec tail -v -n 2000 {} +"),
 ];
-const ROUTER: &[(&str, &str)] = &[(
-    "frr.txt",
-    "vtysh -c 'show running-config' -c 'show bgp summary' -c 'show bgp neighbors' -c 'show bfd peers' -c 'show ip route' -c 'show ipv6 route'",
-)];
+const ROUTER: &[(&str, &str)] = &[
+    ("frr.log", "tail -n 5000 /tmp/frr.log"),
+    (
+        "frr.txt",
+        "vtysh -c 'show running-config' -c 'show bgp summary' -c 'show bgp neighbors' -c 'show bfd peers' -c 'show ip route' -c 'show ipv6 route'",
+    ),
+];
 const ANY: &[(&str, &str)] = &[("network.txt", "ip address; ip route; ip -6 route")];
 
 /// Secrets and ConfigMaps are never among them.

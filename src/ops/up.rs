@@ -22,6 +22,12 @@ impl Lab {
     pub async fn up(&self, options: &Options) -> Result<Report> {
         self.unsupported().map_or(Ok(()), Err)?;
         let _lock = lock(self.name(), options).await?;
+        // With no file, all that the lab's own file added would count as no longer wanted.
+        let earlier = Store::of(self.name())?.record()?.filter(|_| self.input.file_name().is_none());
+        if let Some(file) = earlier.as_ref().and_then(|it| it.input.file_name()) {
+            let error = Error::input(format!("lab `{}` was made from `{file}`, and no file is given now", self.name()));
+            return Err(error.hint(format!("pass `-f`, or use `kindlab start {0}` or `kindlab down {0}`", self.name())));
+        }
         let began = Instant::now();
         let prepared = tokio::time::timeout(options.timeout, self.prepare(options)).await;
         let survey =

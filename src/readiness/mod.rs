@@ -95,7 +95,15 @@ pub fn has_rule(kind: &GroupKind) -> bool {
     rule(kind).is_some()
 }
 
+/// Whether a Job is deleted once it has finished.
+pub fn expires(object: &Value) -> bool {
+    object["spec"]["ttlSecondsAfterFinished"].is_number()
+}
+
 pub fn judge(kind: &GroupKind, object: &Value) -> Verdict {
+    if kind.kind == "Job" && expires(object) {
+        return workload::job(object);
+    }
     if kind.kind == "Namespace" && kind.group.is_empty() {
         return api::namespace(object);
     }

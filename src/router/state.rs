@@ -11,16 +11,12 @@ use serde::Serialize;
 use serde_json::Value;
 use std::{collections::BTreeMap, net::IpAddr, time::Duration};
 
-pub const QUERY: [&str; 9] = [
-    "vtysh",
+/// The log comes too: a connection that FRR refuses on a passive session leaves no other trace.
+pub const QUERY: [&str; 3] = [
+    "sh",
     "-c",
-    "show bgp neighbors json",
-    "-c",
-    "show bfd peers json",
-    "-c",
-    "show ip route bgp json",
-    "-c",
-    "show ipv6 route bgp json",
+    "vtysh -c 'show bgp neighbors json' -c 'show bfd peers json' -c 'show ip route bgp json' -c 'show ipv6 route bgp json' \
+     && tail -n 500 /tmp/frr.log >&2",
 ];
 
 /// A speaker that is still taking in a changed configuration gets this long to come right.
@@ -45,9 +41,21 @@ pub struct SessionState {
     pub bfd_detection_ms: Option<i64>,
 }
 
+/// The reason in a line like `%NOTIFICATION: sent to neighbor 10.0.0.2 2/2 (OPEN Message Error/Bad Peer AS) 4 bytes`,
+/// unless the session has changed state since.
+fn logged_notification(log: &str, address: IpAddr) -> Option<&str> {
+    let is_about = |line: &&str| {
+        line.split_once("neighbor ")
+            .is_some_and(|(_, rest)| rest.split([' ', '(']).next() == Some(&address.to_string()))
+    };
+    let last =
+        log.lines().rev().filter(|it| it.contains("%NOTIFICATION") || it.contains("%ADJCHANGE")).find(is_about)?;
+    Some(last.split_once("%NOTIFICATION")?.1.rsplit_once(" (")?.1.split_once(')')?.0)
+}
+
 impl State {
-    /// Takes the output of [`QUERY`].
-    pub fn parse(output: &[u8]) -> Result<Self> {
+    /// Takes the standard output and standard error of [`QUERY`].
+    pub fn parse(output: &[u8], log: &str) -> Result<Self> {
         let documents: Vec<Value> = serde_json::Deserializer::from_slice(output)
             .into_iter()
             .collect::<Result<_, _>>()
@@ -71,7 +79,9 @@ impl State {
                 peer: neighbour["nbrDesc"].text().into(),
                 bgp: neighbour["bgpState"].text().into(),
                 hold_time_ms: neighbour["bgpTimerHoldTimeMsecs"].count(),
-                last_error: neighbour["lastNotificationReason"].as_str().map(String::from),
+                last_error: logged_notification(log, address)
+                    .or(neighbour["lastNotificationReason"].as_str())
+                    .map(String::from),
                 bfd: bfd.map(|it| it["status"].text().into()),
                 bfd_detection_ms: bfd.filter(|it| it["status"] == "up").map(detection),
             };

@@ -70,6 +70,14 @@ async fn connect(cx: Cx, index: usize) -> Result<Outcome> {
     let _ = state.kubeconfig.set(std::env::join_paths(files).context("a kubeconfig's path holds a separator")?);
     let _ = state.api.set((api.clone(), Inventory::new(api, cx.plan.lab.name())));
     if cluster.context.is_none() && cx.mode != Mode::Rehearse {
+        if !cluster.has_own_networking() {
+            let dns = cx
+                .api(index)
+                .get("/apis/apps/v1/namespaces/kube-system/deployments/coredns")
+                .await?
+                .unwrap_or_default();
+            let _ = (dns["status"]["availableReplicas"].as_i64() > Some(0)).then(|| state.has_other_networking.set(()));
+        }
         cx.reach(Milestone::ApiServes(index));
         await_readiness(&cx, index, cx.api(index), &[]).await?;
     }

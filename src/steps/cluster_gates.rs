@@ -51,8 +51,11 @@ pub fn steps(plan: &Plan, steps: &mut Vec<Step>) {
 pub fn without_networking(cx: &Cx, cluster: usize) -> Option<Outcome> {
     let settings = cx.plan.cluster(cluster);
     let has_steps = cx.plan.lab.steps.iter().any(|it| cx.plan.lab.cluster_of(it) == Some(cluster));
-    let hopeless =
-        settings.context.is_none() && !settings.has_own_networking() && !has_steps && cx.mode != Mode::Rehearse;
+    let hopeless = settings.context.is_none()
+        && !settings.has_own_networking()
+        && cx.clusters[cluster].has_other_networking.get().is_none()
+        && !has_steps
+        && cx.mode != Mode::Rehearse;
     hopeless.then(|| Outcome::not_run("the cluster has no CNI or no kube-proxy, and no step to install one"))
 }
 

@@ -115,6 +115,8 @@ pub struct ClusterState {
     pub origin: OnceCell<(Keys, Config)>,
     /// What the first control plane has in `/etc/kubernetes`.
     pub files: OnceCell<Files>,
+    /// Set if pods reach Services although the lab brings no CNI or no kube-proxy: someone has installed their own.
+    pub has_other_networking: OnceLock<()>,
     pub core_objects: OnceLock<Vec<Object>>,
     pub manifests: [OnceCell<Vec<Object>>; crate::addons::ALL.len()],
 }

@@ -3,7 +3,10 @@
 use super::{Cx, Milestone, Outcome, Scope, Step, cluster_gates::without_networking, titled};
 use crate::{
     addons::metallb::{self, ADDON, NAMESPACE},
-    cluster::targets::Target,
+    cluster::{
+        apply::{MANAGERS, is_marked_by},
+        targets::Target,
+    },
     error::Result,
     lab::metallb::Mode,
     object::Object,
@@ -62,8 +65,10 @@ async fn configure(cx: Cx, cluster: usize) -> Result<Outcome> {
     let ([pools, users], mut outcome) = (resources(&cx.plan, cluster), Outcome::default());
     if cx.mode == super::Mode::Up {
         // The webhook judges each object against all others, so a renamed pool or peer would clash with its old self.
-        let is_stale = |id: &crate::object::ObjectId| {
-            id.kind.group == "metallb.io" && !pools.iter().chain(&users).any(|it| it.id() == *id)
+        let is_stale = |id: &crate::object::ObjectId, live: &serde_json::Value| {
+            is_marked_by(live, MANAGERS[0])
+                && id.kind.group == "metallb.io"
+                && !pools.iter().chain(&users).any(|it| it.id() == *id)
         };
         let clashing = ["IPAddressPool", "BGPPeer", "BGPAdvertisement"];
         outcome.changes = cx

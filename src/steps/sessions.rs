@@ -50,8 +50,10 @@ fn clusters(router: &Router) -> impl Iterator<Item = usize> {
 /// An error is why FRR does not answer yet.
 pub async fn ask(engine: &Engine, container: &str) -> Result<Result<State, String>> {
     let output = engine.run(container, &QUERY).await?;
-    let complaint = crate::process::last_lines(&String::from_utf8_lossy(&output.stderr), 1);
-    Ok(State::parse(&output.stdout).map_err(|error| if complaint.is_empty() { error.to_string() } else { complaint }))
+    let log = String::from_utf8_lossy(&output.stderr);
+    let complaint = crate::process::last_lines(&log, 1);
+    Ok(State::parse(&output.stdout, &log)
+        .map_err(|error| if complaint.is_empty() { error.to_string() } else { complaint }))
 }
 
 /// Polls a router until `judge` finds nothing missing. FRR has no events to wait on.

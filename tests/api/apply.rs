@@ -190,3 +190,37 @@ fn a_context_that_is_missing_never_means_the_current_one() {
     server.run("kindlab up").exits(1, &["no context named `rehersal`", "did you mean `rehearsal`?"]);
     server.run("kubectl get cm a").exits(1, &["NotFound"]);
 }
+
+#[test]
+#[ignore = "needs an API server"]
+fn steps_do_not_undo_each_other_and_a_lab_is_not_emptied_by_a_missing_file() {
+    let server = Server::start(&[]);
+    let (a, b, other_b) = (config_map("a", "a"), config_map("b", "a"), config_map("b", "b"));
+    let lab =
+        server.steps(&format!("steps: [{{name: one, apply: {b}}}, {{name: two, needs: [one], apply: {other_b}}}]"));
+    lab.run("kindlab up").exits(1, &["ConfigMap/b (kindlab.yaml:5)", "another version of it"]);
+
+    let lab = server.steps(&format!("steps: [{{name: one, apply: {a}}}, {{name: two, needs: [one], run: kubectl delete cm b}}, {{name: three, needs: [two], apply: {b}}}]"));
+    lab.up("");
+    assert_eq!(lab.up(""), ["created ConfigMap/default/b"]);
+    std::fs::remove_file(server.path("kindlab.yaml")).unwrap();
+    lab.run("kindlab up --name t").exits(2, &["was made from `kindlab.yaml`"]);
+}
+
+#[test]
+#[ignore = "needs an API server"]
+fn a_job_that_is_deleted_for_having_finished_keeps_its_verdict() {
+    let server = Server::start(&[]);
+    let job = "{apiVersion: batch/v1, kind: Job, metadata: {name: j}, spec: {ttlSecondsAfterFinished: 0, template: {spec: {restartPolicy: Never, containers: [{name: a, image: a}]}}}}";
+    let status = r#"{"status": {"startTime": "2027-01-01T00:00:00Z", "completionTime": "2027-01-01T00:00:01Z", "conditions": [{"type": "SuccessCriteriaMet", "status": "True"}, {"type": "Complete", "status": "True"}]}}"#;
+    // The script plays the controllers. The Service holds the gate shut until the Job is gone.
+    server
+        .write("job.json", status)
+        .write("service.json", r#"{"status": {"loadBalancer": {"ingress": [{"ip": "10.0.0.1"}]}}}"#);
+    server.write("play", "patch() { kubectl patch $1 $2 --subresource=status --type=merge --patch-file=$1.json; }; patch job j && kubectl delete job j && patch service s");
+    let service =
+        "{apiVersion: v1, kind: Service, metadata: {name: s}, spec: {type: LoadBalancer, ports: [{port: 1}]}}";
+    let lab = server.steps(&format!("steps: [{{name: a, timeout: 30s, apply: [{job}, {service}]}}, {{name: b, wait: {{object: job/j, for: create}}}}, {{name: c, needs: [b], run: sh play}}]"));
+    lab.up("");
+    server.run("kubectl get job j").exits(1, &["NotFound"]);
+}

@@ -22,6 +22,8 @@ fn a_chart_is_installed_once_gated_and_removed_with_its_step() {
     let lab = server.steps("vars: {type: ClusterIP}\nsteps: [{name: web, namespace: shop, timeout: 10s, helm: {chart: chart, values: {type: '${{ vars.type }}'}}}]");
     assert_eq!(lab.up(""), ["created release shop/web"]);
     assert_eq!(lab.up(""), [""; 0]);
+    server.ok("kubectl delete service -n shop web");
+    assert_eq!(lab.up(""), ["changed release shop/web"]);
     lab.run("kindlab up --set type=LoadBalancer").exits(1, &["Service/shop/web: it has no load balancer address"]);
     assert_eq!(step(&lab.json("kindlab rehearse"), "step web")["changes"][0]["object"], "Service/shop/web");
 
@@ -36,6 +38,9 @@ fn a_chart_is_installed_once_gated_and_removed_with_its_step() {
     let lab = server.steps(&format!("steps: [{{name: remote, helm: {{chart: chart, repo: 'http://{repository}', version: 1.0.0, values: {{type: NodePort}}}}}}]"));
     assert_eq!(lab.up(""), ["created release default/remote", "removed release shop/web"]);
     server.run("kubectl get service -n shop web").exits(1, &["NotFound"]);
+
+    server.steps("steps: [{name: plain, apply: {apiVersion: v1, kind: Service, metadata: {name: web}, spec: {ports: [{port: 80}]}}}]").up("");
+    server.ok("kubectl get service web");
 }
 
 #[test]

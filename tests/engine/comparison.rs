@@ -119,7 +119,7 @@ fn containers_files_commands_and_objects_equal_kinds() {
             "objects": objects,
             "nodes": bed.ok("kubectl get nodes -o jsonpath={..labels}{..taints[*].key}{..providerID}"),
             "kubeadm's ConfigMaps": bed.ok("kubectl get -n kube-system cm kubeadm-config kubelet-config kube-proxy coredns -o jsonpath={.items[*].data}"),
-            "files": (["control-plane", "worker"].map(|it| bed.ok(&format!("docker exec {}-{it} sh -c 'find /etc/kubernetes /var/lib/kubelet ! -type d | sort | xargs stat -c \"%n %a\"'", bed.name)))),
+            "files": (["control-plane", "worker"].map(|it| bed.ok(&format!("docker exec {}-{it} sh -c 'find /etc/kubernetes /var/lib/kubelet ! -type d -exec stat -c \"%n %a\" {{}} + | sort'", bed.name)))),
         });
         (json!({"nodes": outcome(bed, &calls), "cluster": state}), calls)
     };

@@ -58,6 +58,17 @@ fn one_node_is_a_kind_cluster() {
 fn an_l2_address_answers() {
     let bed = Bed::new();
     let report = converges(bed.shipped("calico-metallb.yaml"));
+    // A step's own pool, and its edit of an add-on's object, are there to stay.
+    let pool = "{apiVersion: metallb.io/v1beta1, kind: IPAddressPool, metadata: {name: own}, spec: {addresses: [203.0.113.0/28], autoAssign: false}}";
+    let edit = "{apiVersion: apps/v1, kind: Deployment, metadata: {name: controller}, spec: {revisionHistoryLimit: 7}}";
+    bed.write(
+        "kindlab.yaml",
+        format!(
+            "{}steps: [{{name: own, namespace: metallb-system, apply: [{pool}, {edit}]}}]",
+            bed.read("kindlab.yaml")
+        ),
+    );
+    assert_eq!([(); 3].map(|()| bed.up("").len()), [2, 0, 0]);
     assert!(
         step(&report, "pool default answers")["detail"]
             .as_str()
@@ -142,7 +153,8 @@ fn three_control_planes_outlive_one_and_a_restart_of_all() {
 #[ignore = "needs an engine"]
 fn a_patch_a_mount_a_port_and_users_steps_work() {
     let (bed, port) = (Bed::new(), free_port());
-    bed.write("shared/hello", "from the host").lab(&format!(
+    bed.write("shared/hello", "from the host");
+    bed.lab(&format!(
         r#"
 images: ['busybox:1.37']
 clusters:

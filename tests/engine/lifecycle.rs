@@ -122,3 +122,31 @@ fn what_is_in_the_way_is_named_before_anything_is_made_and_never_touched() {
         assert_eq!((bed.read("kubeconfig").as_str(), bed.containers().len()), (kubeconfig, 0));
     }
 }
+
+#[test]
+#[ignore = "needs the test-bed"]
+fn nodes_get_the_proxy_and_the_engines_mtu_on_a_network_of_the_users_choice() {
+    let mut bed = Bed::new();
+    let variables = [
+        ("HTTPS_PROXY", "http://proxy.invalid:3128"),
+        ("NO_PROXY", "corp.example"),
+        ("KIND_EXPERIMENTAL_DOCKER_NETWORK", &bed.name),
+    ];
+    let variables = variables.map(|(name, value)| (name, value.into()));
+    bed.sandbox.environment.extend(variables);
+    bed.lab("subnet: 10.79.0.0/24\nclusters: [{workers: 1, networking: {dnsSearch: []}}]").up("");
+    let environment = bed.exec("worker", "echo $https_proxy $NO_PROXY ${KIND_DNS_SEARCH-unset}");
+    let (nodes, cluster) = (
+        format!("{0}-control-plane,{0}-worker", bed.name),
+        "10.244.0.0/16,10.96.0.0/16,.svc,.svc.cluster,.svc.cluster.local",
+    );
+    assert_eq!(
+        environment,
+        format!("http://proxy.invalid:3128 corp.example,localhost,127.0.0.1,10.79.0.0/24,{nodes},{cluster}")
+    );
+    let mtu = bed
+        .ok(r#"docker network inspect bridge --format '{{or (index .Options "com.docker.network.driver.mtu") 1500}}'"#);
+    assert_eq!(bed.exec("worker", "cat /sys/class/net/eth0/mtu"), mtu.trim());
+    bed.ok("kindlab down");
+    bed.ok(&format!("docker network inspect {}", bed.name));
+}

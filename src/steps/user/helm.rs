@@ -4,7 +4,8 @@ use super::{apply, cluster, gates, namespace};
 use crate::{
     cluster::{
         LAB_LABEL,
-        apply::{self as applying, Action, Applier},
+        apply::{self as applying, Action, Applied, Applier},
+        vigil::Vigil,
     },
     error::{Context, Error, Result},
     json::{Json, sha256},
@@ -106,7 +107,16 @@ pub async fn run(cx: &Cx, step: &Step, chart: &Helm) -> Result<Outcome> {
     let (words, values) = arguments(&cx.plan, step, chart)?;
     let digest = if cx.mode.only_judges() { String::new() } else { digest(&cx.plan, chart, &words, &values)? };
     let mut state = status(cx, cluster, namespace, name).await?;
-    let is_current = state["info"]["status"] == "deployed" && state["info"]["description"] == digest;
+    let mut is_current = state["info"]["status"] == "deployed" && state["info"]["description"] == digest;
+    if is_current {
+        // An upgrade brings back what someone has deleted.
+        let located = locate(cx, cluster, namespace, &yaml::objects(name, state["manifest"].text())?).await?;
+        is_current = cx
+            .api(cluster)
+            .gate(&located.iter().map(Applied::exists).collect_vec(), &Vigil::new(false, drop))
+            .await
+            .is_ok();
+    }
     let outcome = Outcome::did_if(
         !is_current && !cx.mode.only_judges(),
         if state.is_null() { Action::Created } else { Action::Changed },
@@ -157,10 +167,14 @@ pub async fn run(cx: &Cx, step: &Step, chart: &Helm) -> Result<Outcome> {
         return Ok(outcome);
     }
     let objects = yaml::objects(&format!("release {name}"), state["manifest"].text())?;
-    let located = Applier { mode: applying::Mode::Locate, namespace, ..cx.applier(cluster) }.apply(&objects).await?;
+    let located = locate(cx, cluster, namespace, &objects).await?;
     let (gated, ()) =
         tokio::try_join!(gates::applied(cx, cluster, &located), cx.api(cluster).webhooks_listen(&objects, &cx.vigil))?;
     Ok(outcome.and(gated))
+}
+
+async fn locate(cx: &Cx, cluster: usize, namespace: &str, objects: &[Object]) -> Result<Vec<Applied>> {
+    Applier { mode: applying::Mode::Locate, namespace, ..cx.applier(cluster) }.apply(objects).await
 }
 
 /// Uninstalls the lab's releases that no step has any more.
@@ -182,6 +196,16 @@ pub async fn prune(cx: &Cx, cluster: usize) -> Result<Outcome> {
         records.iter().map(|it| (it["metadata"]["namespace"].text(), it["metadata"]["labels"]["name"].text()));
     for (namespace, name) in releases.unique().filter(|it| !wanted.contains(it)).collect_vec() {
         let objects = yaml::objects(name, status(cx, cluster, namespace, name).await?["manifest"].text())?;
+        // Uninstalling would delete the objects that an `apply` step has taken over.
+        if locate(cx, cluster, namespace, &objects)
+            .await
+            .is_ok_and(|all| all.iter().any(|it| cx.inventory(cluster).is_claimed(&it.id)))
+        {
+            cx.options.note(&format!(
+                "release {namespace}/{name} is no longer in the file, but stays: a step applies some of its objects"
+            ));
+            continue;
+        }
         let is_kept = !cx.options.prune_all
             && objects
                 .iter()

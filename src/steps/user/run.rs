@@ -13,7 +13,9 @@ use serde_json::json;
 
 pub async fn run(cx: &Cx, step: &Step) -> Result<Outcome> {
     // A command may not be safe to run twice, so no failure of it counts as transient.
-    attempt(cx, step).await.map_err(|error| error.of_kind(ErrorKind::Failed))
+    let outcome = attempt(cx, step).await.map_err(|error| error.of_kind(ErrorKind::Failed))?;
+    (0..cx.plan.lab.clusters.len()).for_each(|it| cx.inventory(it).forget_listings());
+    Ok(outcome)
 }
 
 async fn attempt(cx: &Cx, step: &Step) -> Result<Outcome> {

@@ -35,7 +35,13 @@ pub async fn target(api: &Api, lab: &Lab, wait: &Wait, namespace: Option<&str>) 
             count: wait.count.map_or(1, |it| it.0 as usize),
         },
     };
-    Ok(Target { namespace: namespace.filter(|_| resource.namespaced).map(String::from), resource, select, test })
+    Ok(Target {
+        namespace: namespace.filter(|_| resource.namespaced).map(String::from),
+        resource,
+        select,
+        test,
+        may_be_gone: false,
+    })
 }
 
 pub async fn run(cx: &Cx, step: &Step, waits: &[Wait]) -> Result<Outcome> {
