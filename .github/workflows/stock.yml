@@ -1,4 +1,4 @@
-# The shipped labs, the tests that need a real kubelet, and the benchmark, all on stock images.
+# The shipped labs, the tests that need a real kubelet, the benchmark and the Action, all on stock images.
 name: Stock images
 on:
   workflow_dispatch:
@@ -20,3 +20,22 @@ jobs:
       - run: go install sigs.k8s.io/kind@v0.33.0 && echo "$(go env GOPATH)/bin" >>"$GITHUB_PATH"
       - shell: bash
         run: ${{ matrix.command }} | tee -a "$GITHUB_STEP_SUMMARY"
+  action:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v4
+      - run: sudo sysctl fs.inotify.max_user_instances=512 fs.inotify.max_user_watches=524288
+      - id: lab
+        uses: ./.github/actions/lab
+        with: {config: configs/calico-metallb.yaml, registry: true, kubectl_version: v1.37.0}
+      - env:
+          LAB: ${{ steps.lab.outputs.name }}
+          KUBECONFIG: ${{ steps.lab.outputs.kubeconfig }}
+          REGISTRY: ${{ steps.lab.outputs.LOCAL_REGISTRY }}
+          JUNIT: ${{ steps.lab.outputs.junit }}
+        run: |
+          kubectl get nodes
+          curl -fsS "http://$REGISTRY/v2/"
+          test -s "$JUNIT"
+          kindlab down "$LAB"
