@@ -61,6 +61,11 @@ pub fn write(path: &Path, content: &[u8]) -> Result<bool> {
     replace().map(|_| true).with_context(|| format!("cannot write `{}`", path.display()))
 }
 
+/// Writes a file that the user asked for, as any program would: it may be a link or a device.
+pub fn publish(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
+    std::fs::write(path, content).with_context(|| format!("cannot write `{}`", path.display()))
+}
+
 /// Holds a lock until the file is dropped or the process dies. `contended` is told who holds it meanwhile.
 pub async fn lock(path: &Path, contended: impl FnOnce(&str)) -> Result<File> {
     let goal = || format!("cannot lock `{}`", path.display());

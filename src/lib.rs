@@ -20,6 +20,8 @@ mod cluster;
 mod download;
 mod engine;
 mod error;
+mod failover;
+mod faults;
 mod graph;
 mod home;
 mod image;

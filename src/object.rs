@@ -103,3 +103,8 @@ impl Serialize for ObjectId {
         serializer.collect_str(self)
     }
 }
+
+/// A LoadBalancer Service's addresses.
+pub fn ingress_addresses(service: &Value) -> Vec<std::net::IpAddr> {
+    service["status"]["loadBalancer"]["ingress"].items().iter().filter_map(|it| it["ip"].text().parse().ok()).collect()
+}

@@ -86,6 +86,20 @@ impl Store {
         entries.filter_map(|it| crate::cluster::kubeconfig::read(&it.path()).ok()).collect()
     }
 
+    /// Whether links may have faults. The containers know which, but asking them all takes time.
+    pub fn is_faulted(&self) -> bool {
+        self.directory.join("faulted").exists()
+    }
+
+    pub fn set_faulted(&self, is_faulted: bool) -> Result<()> {
+        let path = self.directory.join("faulted");
+        if is_faulted {
+            home::write(&path, b"").map(drop)
+        } else {
+            std::fs::remove_file(path).context("cannot record the lab")
+        }
+    }
+
     fn applied_path(&self, step: &Name) -> PathBuf {
         self.directory.join("applied").join(&**step)
     }

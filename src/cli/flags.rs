@@ -65,6 +65,11 @@ impl Session {
         if self.output == Output::Json { report::json(value) } else { report::data(text(value)) }
     }
 
+    /// Prints one of many results. As JSON, each takes one line.
+    pub fn stream<T: serde::Serialize>(&self, value: &T, text: impl FnOnce(&T) -> String) {
+        report::data(if self.output == Output::Json { serde_json::json!(value).to_string() } else { text(value) })
+    }
+
     /// For a command whose result already lists its steps.
     pub fn hide_progress(&mut self) {
         *self = Self::new(Global { output: self.output, kubeconfig: self.options.kubeconfig.take(), quiet: true });

@@ -1,10 +1,14 @@
 //! The command line: a file for each command, with its flags and one call into the library.
 
 mod cache;
+mod capture;
 mod doctor;
 mod down;
 mod exec;
+mod failover;
+mod fault;
 mod flags;
+mod forward;
 mod kubeconfig;
 mod list;
 mod load;
@@ -62,7 +66,9 @@ macro_rules! commands {
 
 commands!(
     Up up, Down down, Validate validate, Plan plan, Render render, Rehearse rehearse, Status status, List list, Wait wait,
-    Stop stop, Start start, Load load, Kubeconfig kubeconfig, Exec exec, Logs logs, Snapshot snapshot, Cache cache, Doctor doctor, Schema schema
+    Stop stop, Start start, Load load, Kubeconfig kubeconfig, Exec exec, Logs logs,
+    Fault fault, Failover failover, Capture capture, Forward forward,
+    Snapshot snapshot, Cache cache, Doctor doctor, Schema schema
 );
 
 /// The whole of the `kindlab` binary.

@@ -18,6 +18,9 @@ pub struct Arguments {
     /// Remove the lab if this run made it and it fails
     #[arg(long)]
     rm: bool,
+    /// Also write each cluster's kubeconfig into this directory, with the address that pods and other clusters use
+    #[arg(long, value_name = "DIRECTORY")]
+    kubeconfig_dir: Option<std::path::PathBuf>,
 }
 
 impl Arguments {
@@ -29,6 +32,9 @@ impl Arguments {
         let is_new = !store.directory.exists();
         let mut error = match lab.up(&session.options).await {
             Ok(report) => {
+                if let Some(directory) = &self.kubeconfig_dir {
+                    lab.write_kubeconfigs(directory).await?;
+                }
                 session.print(&report, summary::ready);
                 return Ok(());
             }

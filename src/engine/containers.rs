@@ -19,6 +19,7 @@ use std::{
 
 #[derive(Debug, Clone)]
 pub struct Container {
+    pub id: String,
     pub name: String,
     pub state: State,
     pub labels: HashMap<String, String>,
@@ -68,6 +69,7 @@ impl Engine {
             };
             Some(Container {
                 name: it.names?.iter().map(|it| it.trim_start_matches('/')).find(|it| !it.contains('/'))?.into(),
+                id: it.id?,
                 state: it.state?,
                 labels: it.labels.unwrap_or_default(),
                 networks: networks.keys().cloned().collect(),
@@ -201,7 +203,8 @@ impl Engine {
         let log: String = self.output(name, 0, false).try_collect().await.unwrap_or_default();
         let how = match state["ExitCode"].count() {
             _ if state["OOMKilled"] == true => "ran out of memory".into(),
-            0 => "stopped".into(),
+            _ if state["Paused"] == true => return Error::failed(format!("container `{name}` is frozen")),
+            0 => "exited".into(),
             code => format!("exited with {code}"),
         };
         Error::failed(format!("container `{name}` {how}")).detail(last_lines(&console::strip_ansi_codes(&log), 15))
@@ -221,8 +224,8 @@ impl Engine {
         desktop.or_else(published).with_context(|| format!("container `{name}` is not running"))
     }
 
-    /// The names of a lab's containers as they die. The stream ends if the engine does.
-    pub fn deaths(&self, lab: &str) -> impl Stream<Item = String> {
+    /// The IDs and names of a lab's containers as they die. The stream ends if the engine does.
+    pub fn deaths(&self, lab: &str) -> impl Stream<Item = (String, String)> {
         let filters = [("type", "container".into()), ("event", "die".into()), ("label", format!("{LAB_LABEL}={lab}"))];
         let options = EventsOptions {
             filters: Some(filters.into_iter().map(|(key, value)| (key.into(), vec![value])).collect()),
@@ -231,6 +234,6 @@ impl Engine {
         self.docker
             .events(Some(options))
             .take_while(|it| std::future::ready(it.is_ok()))
-            .filter_map(async |it| it.ok()?.actor?.attributes?.remove("name"))
+            .filter_map(async |it| it.ok()?.actor.and_then(|it| it.id.zip(it.attributes?.remove("name"))))
     }
 }

@@ -1,18 +1,21 @@
 //! Commands in containers.
 
-use super::{Engine, request};
+use super::{Engine, request, unless};
 use crate::{
     error::{Context, Result},
     json::Json,
     process::Output,
     retry::Backoff,
 };
-use bollard::{container::LogOutput, exec::StartExecResults, models::ExecConfig};
+use bollard::{
+    container::LogOutput, exec::StartExecResults, models::ExecConfig, query_parameters::AttachContainerOptions,
+};
 use bytes::Bytes;
 use futures::{Stream, StreamExt, TryStreamExt, stream::BoxStream};
 use serde_json::json;
 use std::{pin::Pin, time::Duration};
-use tokio::io::{AsyncWrite, AsyncWriteExt};
+use tokio::io::{AsyncBufReadExt, AsyncWrite, AsyncWriteExt};
+use tokio_util::io::StreamReader;
 
 /// A running command.
 pub struct Attached {
@@ -21,7 +24,39 @@ pub struct Attached {
     pub output: BoxStream<'static, Result<LogOutput, bollard::errors::Error>>,
 }
 
+impl Attached {
+    /// Its standard output. The command's input stays open for as long as this is kept.
+    pub fn lines(self) -> Lines {
+        let stdout = self.output.try_filter(|it| std::future::ready(matches!(it, LogOutput::StdOut { .. })));
+        let bytes = stdout.map_ok(LogOutput::into_bytes).map_err(std::io::Error::other).boxed();
+        Lines { lines: StreamReader::new(bytes).lines(), _input: self.input }
+    }
+}
+
+pub struct Lines {
+    lines: tokio::io::Lines<StreamReader<BoxStream<'static, std::io::Result<Bytes>>, Bytes>>,
+    _input: Pin<Box<dyn AsyncWrite + Send>>,
+}
+
+impl Lines {
+    pub async fn next(&mut self) -> Result<Option<String>> {
+        self.lines.next_line().await.context("cannot read a command's output")
+    }
+}
+
 impl Engine {
+    /// Starts a container, joined to its standard streams.
+    pub async fn start_attached(&self, name: &str) -> Result<Attached> {
+        let options =
+            AttachContainerOptions { stdin: true, stdout: true, stderr: true, stream: true, ..Default::default() };
+        let attached = self
+            .docker
+            .attach_container(name, Some(options))
+            .await
+            .with_context(|| format!("cannot attach to `{name}`"))?;
+        self.start(name).await.map(|()| Attached { id: name.into(), input: attached.input, output: attached.output })
+    }
+
     /// `settings` adds to the Engine API's exec request.
     pub async fn attach(
         &self,
@@ -33,7 +68,10 @@ impl Engine {
         json_patch::merge(&mut settings, &json!({"AttachStdout": true, "AttachStderr": true}));
         let goal = || format!("cannot run `{}` in `{container}`", command[0].as_ref());
         let options = bollard::exec::StartExecOptions { tty: settings["Tty"] == true, ..Default::default() };
-        let id = self.docker.create_exec(container, request::<ExecConfig>(settings)?).await.with_context(goal)?.id;
+        let created = unless(&[409], self.docker.create_exec(container, request::<ExecConfig>(settings)?).await);
+        let Some(id) = created.with_context(goal)?.map(|it| it.id) else {
+            return Err(self.post_mortem(container).await);
+        };
         match self.docker.start_exec(&id, Some(options)).await.with_context(goal)? {
             StartExecResults::Attached { output, input } => Ok(Attached { id, input, output }),
             StartExecResults::Detached => None.with_context(goal),

@@ -9,7 +9,7 @@ mod spec;
 mod storage;
 
 pub use containers::Container;
-pub use exec::Attached;
+pub use exec::{Attached, Lines};
 pub use host::Host;
 pub use networks::Network;
 pub use spec::{Listener, Spec};

@@ -40,6 +40,9 @@ pub struct Cluster {
     pub nodes: Vec<Node>,
     /// The network of nodes that name none. The lab's first by default.
     pub network: Option<Name>,
+    /// Clusters on one network route to each other's pods and Services, unless they differ in this.
+    #[schemars(with = "Option<serde_json::Value>")]
+    pub mesh: Option<String>,
     pub networking: Networking,
     pub feature_gates: BTreeMap<String, bool>,
     #[schemars(with = "BTreeMap<String, serde_json::Value>")]

@@ -56,16 +56,26 @@ pub fn to_lab(source: &Source, mut documents: Vec<Node>) -> Result<(Format, Node
     Ok((Format::Kind, root.into_element().into_field("clusters")))
 }
 
-/// Only names and ranges are taken. All the clusters share one network.
+/// All the clusters share one of the engine's networks, so Istio's `network` is a mesh.
 fn istio(source: &Source, mut root: Node) -> Result<Node, Problem> {
     let mut clusters = Vec::new();
-    for entry in
-        root.elements_mut().iter().filter(|it| it.get("kind").is_none_or(|kind| kind.as_str() == Some("Kubernetes")))
-    {
+    for entry in root.elements_mut().iter() {
+        match entry.get("kind").map(|it| (it.as_str().unwrap_or_default(), it.at)) {
+            None | Some(("Kubernetes", _)) => {}
+            // These are no clusters to Istio's provisioner either.
+            Some(("Fake" | "StaticVM", _)) => continue,
+            Some((other, at)) => {
+                return Err(source.problem(
+                    at,
+                    format!("unknown kind `{other}` in an Istio topology"),
+                    "write `Kubernetes`",
+                ));
+            }
+        }
         let field = |spellings: [&str; 2], key: &str| {
             Some((key.to_owned(), spellings.iter().find_map(|it| entry.get(it))?.clone()))
         };
-        let name = field(["cluster_name", "clusterName"], "name");
+        let name = field(["cluster_name", "clusterName"], "name").filter(|(_, it)| !it.is_null());
         let name = name.ok_or_else(|| {
             source.problem(
                 entry.at,
@@ -76,17 +86,18 @@ fn istio(source: &Source, mut root: Node) -> Result<Node, Problem> {
         let ranges =
             [field(["pod_subnet", "podSubnet"], "podSubnet"), field(["svc_subnet", "svcSubnet"], "serviceSubnet")];
         let networking = ("networking".to_owned(), entry.beside(Content::Map(ranges.into_iter().flatten().collect())));
-        clusters.push(entry.beside(Content::Map(vec![name, networking])));
+        let fields = [name, networking].into_iter().chain(field(["network_id", "network"], "mesh"));
+        clusters.push(entry.beside(Content::Map(fields.collect())));
     }
     Ok(root.beside(Content::List(clusters)).into_field("clusters"))
 }
 
-/// Makes each of the lab's clusters a copy of the base's only one, but for its name and ranges.
+/// Makes each of the lab's clusters a copy of the base's only one, but for its name, mesh and ranges.
 pub fn rebase(lab: &mut Lab, base: &Lab) -> Option<()> {
     let [base] = base.clusters.as_slice() else { return None };
     for cluster in &mut lab.clusters {
         let own = std::mem::take(cluster);
-        *cluster = Cluster { name: own.name, ..base.clone() };
+        *cluster = Cluster { name: own.name, mesh: own.mesh, ..base.clone() };
         cluster.networking.pod_subnet = own.networking.pod_subnet;
         cluster.networking.service_subnet = own.networking.service_subnet;
     }

@@ -4,6 +4,7 @@ pub mod calico;
 mod check;
 pub mod cluster;
 mod defaults;
+pub mod fault;
 mod formats;
 mod load;
 mod local_files;
@@ -81,6 +82,19 @@ impl Lab {
     /// The clusters that kindlab makes, each with its index.
     pub fn own_clusters(&self) -> impl Iterator<Item = (usize, &Cluster)> + Clone {
         self.clusters.iter().enumerate().filter(|(_, it)| it.context.is_none())
+    }
+
+    /// The other clusters whose pods and Services this one routes to: those of its mesh, on its one network.
+    pub fn peers_of(&self, index: usize) -> impl Iterator<Item = usize> {
+        fn place(cluster: &Cluster) -> Option<(&Name, &Option<String>)> {
+            let network =
+                itertools::Itertools::all_equal_value(&mut cluster.nodes.iter().map(|it| it.network())).ok()?;
+            Some((network, &cluster.mesh))
+        }
+        let own = place(&self.clusters[index]);
+        self.own_clusters()
+            .filter(move |(other, it)| *other != index && own.is_some() && place(it) == own)
+            .map(|it| it.0)
     }
 
     /// The index of the cluster that a step works on.

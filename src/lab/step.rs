@@ -1,13 +1,16 @@
 //! Users' own steps and readiness rules.
 
-use super::scalars::{Name, Span, Within, as_text};
+use super::{
+    fault::Fault,
+    scalars::{Name, Span, Within, as_text},
+};
 use crate::{object::Object, readiness::Criterion};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::{collections::BTreeMap, path::PathBuf};
 
-/// Has exactly one of `apply`, `helm`, `wait` and `run`.
+/// Has exactly one of `apply`, `helm`, `wait`, `run`, `fault` and `failover`.
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Step {
@@ -34,13 +37,33 @@ pub struct Step {
     /// A command and its arguments, or one line for `sh -c`.
     #[schemars(with = "Option<super::shorthand::TextOr<Vec<Value>>>")]
     pub run: Option<Vec<String>>,
-    /// The node, router or host in which `run` runs or from which probes are sent. This machine by default.
+    /// Such as `cut worker`, `loss 10% leaf1 spine1`, `delay 50ms tor`, `partition a,b c`, `stop a`, `freeze a` or `heal`.
+    pub fault: Option<Fault>,
+    pub failover: Option<Failover>,
+    /// The node, router or host in which `run` runs, or from which probes and `failover`'s requests are sent. This machine by default.
     #[serde(rename = "in")]
     pub inside: Option<Name>,
     /// More environment for `run`.
     #[serde(default)]
     #[schemars(with = "BTreeMap<String, Value>")]
     pub env: BTreeMap<String, String>,
+}
+
+/// Injects a fault while traffic runs, measures, and heals it.
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Failover {
+    pub fault: Fault,
+    /// The `ADDRESS:PORT` to connect to, by TCP.
+    pub to: String,
+    /// The router whose sessions and route are timed. The sender by default, or else its gateway.
+    pub router: Option<Name>,
+    /// 3 by default.
+    pub trials: Option<Within<1, 100>>,
+    /// The step fails if requests fail for longer in any trial.
+    pub within: Option<Span>,
+    /// A file to draw the trials in.
+    pub svg: Option<PathBuf>,
 }
 
 /// Has exactly one of `path`, `url`, `kustomize` and `object`.

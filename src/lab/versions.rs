@@ -24,6 +24,8 @@ const NODE_IMAGES: [&str; 7] = [
 
 pub const ROUTER_IMAGE: &str = "quay.io/frrouting/frr:10.5.3";
 pub const BALANCER_IMAGE: &str = "docker.io/kindest/haproxy:v20251211-v0.29.0-alpha-100-g82a92c5d";
+pub const CAPTURE_IMAGE: &str =
+    "nicolaka/netshoot:v0.14@sha256:7f08c4aff13ff61a35d30e30c5c1ea8396eac6ab4ce19fd02d5a4b3b5d0d09a2";
 pub const REGISTRY_IMAGE: &str = "registry:2.8.3";
 
 /// An add-on's version, and the SHA-256 of each of its two manifests.

@@ -106,10 +106,13 @@ impl Keys {
             ("etcd/peer", &self.etcd, server(name, etcd_hosts("peerCertSANs"), &[ServerAuth, ClientAuth])),
         ];
         let authorities = [("ca", &self.cluster), ("front-proxy-ca", &self.front_proxy), ("etcd/ca", &self.etcd)];
-        let mut files = Vec::from(self.pair_files("sa", "pub", &self.service_accounts));
-        files.extend(authorities.iter().flat_map(|(stem, it)| self.pair_files(stem, "crt", &it.pair)));
+        let accounts = ["pub", "key"].into_iter().zip(self.service_accounts.public_and_key());
+        let mut files = accounts
+            .map(|(extension, pem)| File::private(format!("{}/sa.{extension}", self.directory), pem))
+            .collect_vec();
+        files.extend(authorities.iter().flat_map(|(stem, it)| self.pair_files(stem, &it.pair)));
         for (stem, authority, subject) in leaves {
-            files.extend(self.pair_files(stem, "crt", &authority.issue(&subject)?));
+            files.extend(self.pair_files(stem, &authority.issue(&subject)?));
         }
         let users = [
             ("admin", shared, self.client("kubernetes-admin", Some("kubeadm:cluster-admins"))),
@@ -156,9 +159,9 @@ impl Keys {
         Subject { name, group, usages: &[ClientAuth], hosts: Vec::new(), rsa_bits: self.rsa_bits }
     }
 
-    fn pair_files(&self, stem: &str, public: &str, pair: &Pair) -> [File; 2] {
+    fn pair_files(&self, stem: &str, pair: &Pair) -> [File; 2] {
         [
-            File::public(format!("{}/{stem}.{public}", self.directory), &pair.public),
+            File::public(format!("{}/{stem}.crt", self.directory), &pair.public),
             File::private(format!("{}/{stem}.key", self.directory), &pair.key),
         ]
     }

@@ -11,15 +11,13 @@ use crate::{
     image::Image,
     lab::Name,
     steps::{
-        Event, Options,
+        Options,
         load::{self, Store},
     },
 };
 use futures::{StreamExt, future::try_join_all};
 use itertools::Itertools;
 use std::path::Path;
-
-pub const NAME: &str = "load";
 
 /// A source is an archive's path, or else an image. Without `only`, every node gets it.
 pub async fn load(lab: &Lab, sources: &[String], only: &[Name], options: &Options) -> Result<Vec<Change>> {
@@ -36,11 +34,9 @@ pub async fn load(lab: &Lab, sources: &[String], only: &[Name], options: &Option
         return Err(Error::input(format!("`{image}` loses its digest on the way from the engine to a node"))
             .hint("name it by tag"));
     }
-    let (engine, events) = (Engine::connect().await?, options.events.clone());
-    events(Event::Started(NAME));
-    let vigil = Vigil::new(true, move |text| events(Event::Waiting(NAME, &text)));
-    let work = || async {
-        let mut changes = load::load(&engine, &nodes, &images, &vigil).await?.changes;
+    let engine = Engine::connect().await?;
+    let work = async |vigil: &Vigil| {
+        let mut changes = load::load(&engine, &nodes, &images, vigil).await?.changes;
         for path in &archives {
             let goal = || format!("cannot read `{path}`");
             let file =
@@ -62,7 +58,5 @@ pub async fn load(lab: &Lab, sources: &[String], only: &[Name], options: &Option
         }
         Ok(changes)
     };
-    tokio::time::timeout(options.timeout, vigil.retry(work))
-        .await
-        .unwrap_or_else(|_| Err(Error::failed(vigil.last_seen()).within("timed out")))
+    super::watched("load", options, async |vigil| vigil.retry(|| work(vigil)).await).await
 }

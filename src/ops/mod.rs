@@ -1,10 +1,13 @@
 //! What can be done with a lab, a file for each operation.
 
 pub mod cache;
+pub mod capture;
 pub mod describe;
 pub mod doctor;
 mod down;
 pub mod exec;
+pub mod fault;
+pub mod forward;
 mod list;
 pub mod load;
 pub mod logs;
@@ -15,6 +18,7 @@ pub mod snapshot;
 mod survey;
 mod up;
 mod usage;
+pub mod view;
 pub mod wait;
 
 pub use down::{down, stop};
@@ -22,7 +26,7 @@ pub use list::{Summary, list};
 pub use restore::restore;
 
 use crate::{
-    cluster::{Api, kubeconfig},
+    cluster::{Api, kubeconfig, vigil::Vigil},
     engine::Engine,
     error::{Context, Error, Result, suggest},
     lab::{
@@ -35,7 +39,7 @@ use crate::{
     steps::{self, Event, Mode, Options, Report, Run},
     store::{Record, Store},
 };
-use std::{sync::Arc, time::Instant};
+use std::{net::SocketAddr, path::Path, sync::Arc, time::Instant};
 use survey::Survey;
 
 /// A lab file that has passed every check that needs no engine and no network.
@@ -104,13 +108,24 @@ impl Lab {
     async fn on_existing(&self, mode: Mode, options: &Options) -> Result<Report> {
         let _lock = lock(self.name(), options).await?;
         let began = Instant::now();
-        let survey = Survey::take(&self.spec, mode == Mode::Resume).await?;
+        execute(self.survey(mode == Mode::Resume).await?.into_run(&self.spec, mode, options, began)?).await
+    }
+
+    /// The engine, and the plan with the addresses that the lab has there.
+    pub(crate) async fn running(&self) -> Result<(Engine, Plan)> {
+        let survey = self.survey(false).await?;
+        let plan = Plan::new(&self.spec, &survey.existing(&self.spec))?;
+        Ok((survey.engine.with_context(|| format!("lab `{}` has no containers of its own", self.name()))?, plan))
+    }
+
+    async fn survey(&self, repair: bool) -> Result<Survey> {
+        let survey = Survey::take(&self.spec, repair).await?;
         if survey.engine.is_some() && survey.own().next().is_none() {
             return Err(
                 Error::failed(format!("lab `{}` has no containers", self.name())).hint("`kindlab up` makes them")
             );
         }
-        execute(survey.into_run(&self.spec, mode, options, began)?).await
+        Ok(survey)
     }
 
     fn cluster(&self, name: Option<&Name>) -> Result<&Cluster> {
@@ -149,15 +164,40 @@ impl Lab {
         Ok(crate::yaml::to_string(&config))
     }
 
+    /// Writes each cluster's kubeconfig into a directory, for use from the lab's pods and from a Linux host.
+    pub(crate) async fn write_kubeconfigs(&self, directory: &Path) -> Result<()> {
+        let (_, plan) = self.running().await?;
+        for (index, cluster) in plan.lab.own_clusters() {
+            let mut config =
+                crate::yaml::values("kubeconfig", &self.kubeconfig(Some(cluster.name()), true).await?)?.remove(0);
+            // Pods cannot resolve a container's name, and the certificate may not have a balancer's address.
+            let endpoint = plan.named(&node::endpoint_name(cluster))?;
+            let address = endpoint.attachments[0]
+                .like(plan.nodes(index)[0].addresses[0])
+                .context("the endpoint has no address")?;
+            let server = format!("https://{}", SocketAddr::new(address, node::API_PORT));
+            json_patch::merge(
+                &mut config["clusters"][0]["cluster"],
+                &serde_json::json!({"server": server, "tls-server-name": "kubernetes"}),
+            );
+            crate::home::write(&directory.join(&**cluster.name()), crate::yaml::to_string(&config).as_bytes())?;
+        }
+        Ok(())
+    }
+
     /// A client with all rights for one of the lab's clusters, or for its only one.
     pub async fn client(&self, cluster: Option<&Name>) -> Result<kube::Client> {
+        Ok(self.api(cluster).await?.client)
+    }
+
+    async fn api(&self, cluster: Option<&Name>) -> Result<Api> {
         let settings = self.cluster(cluster)?;
         let config = match &settings.context {
             Some(_) => kubeconfig::load(None)?,
             None => kube::config::Kubeconfig::from_yaml(&self.kubeconfig(cluster, false).await?)
                 .context("cannot read the kubeconfig")?,
         };
-        Ok(Api::connect(config, Some(&settings.kube_context())).await?.client)
+        Api::connect(config, Some(&settings.kube_context())).await
     }
 }
 
@@ -172,6 +212,16 @@ async fn lock(lab: &Name, options: &Options) -> Result<std::fs::File> {
     );
     let taken = taken.await;
     taken.unwrap_or_else(|_| Err(Error::failed(format!("{holder} still holds lab `{lab}`"))))
+}
+
+/// Runs work that is no step as if it were one: with progress, and by the deadline.
+async fn watched<T>(name: &'static str, options: &Options, work: impl AsyncFnOnce(&Vigil) -> Result<T>) -> Result<T> {
+    let events = options.events.clone();
+    events(Event::Started(name));
+    let vigil = Vigil::new(true, move |text| events(Event::Waiting(name, &text)));
+    let result = tokio::time::timeout(options.timeout, work(&vigil)).await;
+    (options.events)(Event::Left(name));
+    result.unwrap_or_else(|_| Err(Error::failed(vigil.last_seen()).within("timed out")))
 }
 
 async fn execute(run: Run) -> Result<Report> {

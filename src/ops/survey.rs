@@ -8,6 +8,7 @@ use crate::{
     plan::{Existing, Plan},
     retry::briefly,
     steps::{Mode, Options, Run, settings::POOLS_LABEL},
+    store::Store,
 };
 use ipnet::Ipv4Net;
 use std::{net::Ipv4Addr, time::Instant};
@@ -24,7 +25,7 @@ pub struct Survey {
 }
 
 impl Survey {
-    /// With `repair`, for which the caller must hold the lab's lock, what a killed snapshot or restore left is cleared first.
+    /// With `repair`, for which the caller must hold the lab's lock, faults and what a killed snapshot or restore left are cleared first.
     pub async fn take(lab: &lab::Lab, repair: bool) -> Result<Self> {
         let mut survey = Self {
             lab: lab.name().clone(),
@@ -38,6 +39,13 @@ impl Survey {
             (survey.host, survey.containers, survey.networks) =
                 briefly(|| async { tokio::try_join!(engine.host(), engine.containers(), engine.networks()) }).await?;
             if repair && restore::repair(&engine, lab.name(), &survey.containers).await? {
+                survey.containers = briefly(|| engine.containers()).await?;
+            }
+            let store = Store::of(lab.name())?;
+            if repair && store.is_faulted() {
+                let clear = async |it: &Container| briefly(|| crate::faults::clear(&engine, it, |_| true)).await;
+                futures::future::try_join_all(survey.own().map(clear).collect::<Vec<_>>()).await?;
+                store.set_faulted(false)?;
                 survey.containers = briefly(|| engine.containers()).await?;
             }
             // After a reboot, Podman 4 calls a container that was running `created`. The entrypoint has left its mark, though.

@@ -37,7 +37,7 @@ impl Lab {
 
     /// Checks the machine, records the lab, and makes its networks: all addresses are then final.
     async fn prepare(&self, options: &Options) -> Result<Survey> {
-        let mut attempts = 0;
+        let (mut attempts, mut warned) = (0, std::collections::HashSet::new());
         loop {
             attempts += 1;
             let mut survey = Survey::take(&self.spec, true).await?;
@@ -53,7 +53,10 @@ impl Lab {
                 down::remove(self.name(), survey.engine.as_ref(), options).await?;
                 continue;
             }
-            doctor::quick(&plan, &survey).iter().filter(|it| !it.ok).for_each(|it| options.note(&it.to_string()));
+            doctor::quick(&plan, &survey)
+                .iter()
+                .filter(|it| !it.ok && warned.insert(it.name))
+                .for_each(|it| options.note(&it.to_string()));
             self.record(options)?;
             let Some(engine) = survey.engine.clone() else { return Ok(survey) };
             remove_surplus(&engine, &plan, &survey).await?;

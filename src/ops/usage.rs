@@ -22,7 +22,7 @@ pub fn of(run: &Run) -> Vec<(String, String)> {
             let reach = match metallb.is_l2(pool) {
                 _ if cluster.context.is_some() => "",
                 true if sees_networks => ", which this machine can reach",
-                _ => ", which only the lab's containers can reach",
+                _ => ", which this machine reaches through `kindlab forward`",
             };
             lines.push((format!("pool {}", pool.name), format!("{}{reach}", pool.addresses.iter().join(" and "))));
         }

@@ -99,6 +99,15 @@ fn references(plan: &Plan, step: &Step, path: &str, problems: &mut Problems) {
     if let Some(name) = step.inside.as_ref().filter(|it| plan.member(it).is_none()) {
         problems.known(format!("{path}/in"), "node, router or host", name, plan.members.iter().map(|it| &it.name));
     }
+    if let Some(error) = step.fault.as_ref().and_then(|it| plan.victims(it).err()) {
+        report(problems, format!("{path}/fault"), &error);
+    }
+    if let Some((failover, client)) =
+        step.failover.as_ref().zip(step.inside.as_ref().filter(|it| plan.member(it).is_some()))
+    {
+        let errors = [plan.observers(client, failover).err(), plan.target(failover).err()];
+        errors.iter().flatten().for_each(|error| report(problems, format!("{path}/failover"), error));
+    }
     let own = [
         ("run", json!(step.run)),
         ("env", json!(step.env)),

@@ -58,6 +58,15 @@ impl Purpose {
 }
 
 impl Member {
+    /// A node's name by its cluster's name in the file, and in a lab of one cluster without it.
+    pub fn aliases(&self, lab: &Lab) -> impl Iterator<Item = Name> + use<> {
+        let own = self.purpose.cluster().map(|it| &lab.clusters[it]).into_iter().flat_map(|cluster| {
+            let role = &self.name[cluster.kind_name().len() + 1..];
+            [format!("{}-{role}", cluster.name())].into_iter().chain((lab.clusters.len() == 1).then(|| role.into()))
+        });
+        own.map(Name::derived).collect::<Vec<_>>().into_iter()
+    }
+
     pub fn on(&self, network: &Name) -> Option<&Attachment> {
         self.attachments.get(self.networks.iter().position(|it| it == network)?)
     }

@@ -2,6 +2,7 @@
 
 mod addresses;
 mod check;
+mod faults;
 mod members;
 mod pools;
 mod sessions;
@@ -34,6 +35,8 @@ pub struct Plan {
     pub peerings: Vec<Peerings>,
     pub variables: Variables,
     by_container: HashMap<Name, usize>,
+    /// Nodes by the names that they have whatever `--name` says.
+    by_alias: HashMap<Name, usize>,
 }
 
 /// Reads a lab, with every check that needs no engine and no network.
@@ -52,7 +55,9 @@ impl Plan {
         let mut members = members::all(lab);
         let networks = addresses::plan(lab, &mut members, existing, problems)?;
         let by_container = members.iter().enumerate().map(|(index, it)| (it.container.clone(), index)).collect();
+        let aliases = members.iter().enumerate().flat_map(|(index, it)| it.aliases(lab).map(move |name| (name, index)));
         let mut plan = Self {
+            by_alias: aliases.collect(),
             lab: lab.clone(),
             networks,
             members,
@@ -73,8 +78,30 @@ impl Plan {
 
     /// By the container's name, or else by the name in the lab file.
     pub fn member(&self, name: &Name) -> Option<&Member> {
-        let index = self.by_container.get(name).or_else(|| self.by_container.get(&self.lab.container_name(name)))?;
-        Some(&self.members[*index])
+        let index = self.by_container.get(name).or_else(|| self.by_container.get(&self.lab.container_name(name)));
+        Some(&self.members[*index.or_else(|| self.by_alias.get(name))?])
+    }
+
+    /// A host or router on a cluster's own network.
+    pub fn beside(&self, cluster: usize) -> Option<&Member> {
+        let network = self.cluster(cluster).nodes[0].network();
+        self.members
+            .iter()
+            .find(|it| matches!(it.purpose, Purpose::Host | Purpose::Router(_)) && it.networks.contains(network))
+    }
+
+    /// The member that reaches a Service's address as a client outside would, or failing that a node.
+    pub fn vantage(&self, cluster: usize, address: std::net::IpAddr) -> &Member {
+        let outside = self.cluster(cluster).metallb.as_ref().and_then(|metallb| {
+            let pool = metallb.pools.iter().find(|it| it.addresses.iter().any(|it| it.contains(address)))?;
+            let mut peers = metallb.peers.iter().filter(|peer| metallb.bgp_for(pool).any(|it| it.reaches(peer)));
+            if metallb.is_l2(pool) {
+                self.beside(cluster)
+            } else {
+                peers.find_map(|it| Some(self.router_member(it.router.as_ref()?)))
+            }
+        });
+        outside.or(self.members.iter().find(|it| it.purpose.cluster() == Some(cluster))).expect("a cluster has a node")
     }
 
     pub fn network(&self, name: &Name) -> &Network {

@@ -20,10 +20,12 @@ pub fn of(plan: &Plan) -> Variables {
             "hosts"
         };
         let first = member.attachments[0];
-        variables.set(
-            format!("{group}.{}", member.name),
-            json!({"address": first.ipv4, "address6": first.ipv6, "container": member.container}),
-        );
+        for name in member.aliases(lab).chain([member.name.clone()]) {
+            variables.set(
+                format!("{group}.{name}"),
+                json!({"address": first.ipv4, "address6": first.ipv6, "container": member.container}),
+            );
+        }
     }
     for router in &plan.routers {
         variables.set(format!("routers.{}.asn", router.name), json!(router.asn));

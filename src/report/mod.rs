@@ -3,6 +3,7 @@
 pub mod plan;
 mod progress;
 pub mod summary;
+pub mod view;
 
 pub use progress::Progress;
 
@@ -44,6 +45,11 @@ pub fn error(error: &Error) {
     lines.extend((!error.hints().is_empty()).then(String::new));
     lines.extend(error.hints().iter().unique().map(|it| format!("{} {it}", style("hint:").cyan().bold().for_stderr())));
     remark(lines.join("\n"));
+}
+
+/// Those that are not empty, with a blank line between them.
+pub fn sections(all: impl IntoIterator<Item = String>) -> String {
+    all.into_iter().filter(|it| !it.is_empty()).join("\n")
 }
 
 /// Columns as wide as their widest cell.

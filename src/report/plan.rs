@@ -44,7 +44,7 @@ pub fn text(plan: &Description) -> String {
         titled(["", "STEP", "NEEDS"], steps),
         difference,
     ];
-    parts.iter().filter(|it| !it.is_empty()).join("\n")
+    super::sections(parts)
 }
 
 /// Labelled boxes, and labelled arrows between them by index.

@@ -73,6 +73,7 @@ impl Progress {
                     self.bars.suspend(|| remark(line(step)));
                 }
             }
+            Event::Left(name) => running.remove(name).iter().for_each(ProgressBar::finish_and_clear),
             Event::Note(text) => {
                 self.bars.suspend(|| remark(format!("{} {text}", style("note:").yellow().bold().for_stderr())))
             }

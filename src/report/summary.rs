@@ -49,7 +49,7 @@ pub fn rehearsed(report: &Report) -> String {
     )
 }
 
-pub fn status(report: &Report) -> String {
+pub fn gates(report: &Report) -> String {
     let gates = report.steps.iter().map(|it| {
         let (word, seen) = match (it.status, &it.error) {
             (Status::Passed, _) => ("holds", it.detail.clone()),
@@ -58,28 +58,5 @@ pub fn status(report: &Report) -> String {
         };
         [it.name.clone(), word.into(), seen.unwrap_or_default()]
     });
-    let sessions =
-        report.routers.iter().flat_map(|(router, state)| state.sessions.iter().map(move |it| (router, it))).map(
-            |(router, (address, it))| {
-                let detection = it.bfd_detection_ms.map_or("-".into(), |it| format!("{it}ms"));
-                [
-                    router.clone(),
-                    it.peer.clone(),
-                    address.to_string(),
-                    it.bgp.clone(),
-                    format!("{}s", it.hold_time_ms / 1000),
-                    it.bfd.clone().unwrap_or("-".into()),
-                    detection,
-                ]
-            },
-        );
-    let routes = report.routers.iter().flat_map(|(router, state)| {
-        state.routes.iter().map(move |(prefix, hops)| [router.clone(), prefix.to_string(), hops.iter().join(", ")])
-    });
-    let tables = [
-        titled(["GATE", "STATE", "SEEN"], gates),
-        titled(["ROUTER", "PEER", "ADDRESS", "BGP", "HOLD", "BFD", "DETECTION"], sessions),
-        titled(["ROUTER", "ROUTE", "NEXT HOPS"], routes),
-    ];
-    tables.iter().filter(|it| !it.is_empty()).join("\n")
+    titled(["GATE", "STATE", "SEEN"], gates)
 }

@@ -3,7 +3,7 @@
 mod config;
 mod state;
 
-pub use state::{QUERY, State};
+pub use state::{LOG, SessionState, State, ask};
 
 use crate::lab::{
     Name,

@@ -2,6 +2,7 @@
 
 use super::Session;
 use crate::{
+    engine::Engine,
     error::{Context, Result},
     json::Json,
     readiness::Verdict,
@@ -11,13 +12,24 @@ use serde::Serialize;
 use serde_json::Value;
 use std::{collections::BTreeMap, net::IpAddr, time::Duration};
 
+pub const LOG: &str = "/tmp/frr.log";
+
 /// The log comes too: a connection that FRR refuses on a passive session leaves no other trace.
-pub const QUERY: [&str; 3] = [
+const QUERY: [&str; 3] = [
     "sh",
     "-c",
     "vtysh -c 'show bgp neighbors json' -c 'show bfd peers json' -c 'show ip route bgp json' -c 'show ipv6 route bgp json' \
      && tail -n 500 /tmp/frr.log >&2",
 ];
+
+/// The inner error is why FRR does not answer yet.
+pub async fn ask(engine: &Engine, container: &str) -> Result<Result<State, String>> {
+    let output = engine.run(container, &QUERY).await?;
+    let log = String::from_utf8_lossy(&output.stderr);
+    let complaint = crate::process::last_lines(&log, 1);
+    Ok(State::parse(&output.stdout, &log)
+        .map_err(|error| if complaint.is_empty() { error.to_string() } else { complaint }))
+}
 
 /// A speaker that is still taking in a changed configuration gets this long to come right.
 const SETTLING: Duration = Duration::from_secs(15);
@@ -37,8 +49,16 @@ pub struct SessionState {
     pub hold_time_ms: i64,
     pub last_error: Option<String>,
     pub bfd: Option<String>,
+    /// How often the peer sends, by the negotiated timers.
+    pub bfd_interval_ms: Option<i64>,
     /// How long a silent peer goes unnoticed, by the negotiated timers.
     pub bfd_detection_ms: Option<i64>,
+}
+
+impl SessionState {
+    pub fn is_up(&self) -> bool {
+        self.bgp == "Established" && self.bfd.as_deref().is_none_or(|it| it == "up")
+    }
 }
 
 /// The reason in a line like `%NOTIFICATION: sent to neighbor 10.0.0.2 2/2 (OPEN Message Error/Bad Peer AS) 4 bytes`,
@@ -71,10 +91,8 @@ impl State {
                 .iter()
                 .filter(|it| it["peer"].text().parse() == Ok(address))
                 .max_by_key(|it| it["status"] == "up");
-            let detection = |it: &Value| {
-                it["receive-interval"].count().max(it["remote-transmit-interval"].count())
-                    * it["remote-detect-multiplier"].count()
-            };
+            let up = bfd.filter(|it| it["status"] == "up");
+            let interval = |it: &Value| it["receive-interval"].count().max(it["remote-transmit-interval"].count());
             let session = SessionState {
                 peer: neighbour["nbrDesc"].text().into(),
                 bgp: neighbour["bgpState"].text().into(),
@@ -83,7 +101,8 @@ impl State {
                     .or(neighbour["lastNotificationReason"].as_str())
                     .map(String::from),
                 bfd: bfd.map(|it| it["status"].text().into()),
-                bfd_detection_ms: bfd.filter(|it| it["status"] == "up").map(detection),
+                bfd_interval_ms: up.map(interval),
+                bfd_detection_ms: up.map(|it| interval(it) * it["remote-detect-multiplier"].count()),
             };
             state.sessions.insert(address, session);
         }
@@ -135,11 +154,12 @@ impl State {
                 _ if expected.bfd.is_none() => Verdict::Ready,
                 Some("up") => Verdict::Ready,
                 Some(other) => Verdict::Stuck(
-                    format!("BGP is Established, but BFD is {other}: it runs on the router's end only"),
+                    format!("BGP is Established, but BFD is {other}: BFD runs on one end only, the router's"),
                     SETTLING,
                 ),
                 None => Verdict::Stuck(
-                    "BGP is Established, but the router has no BFD session: BFD runs on the peer's end only".into(),
+                    "BGP is Established, but the router has no BFD session: BFD runs on one end only, the peer's"
+                        .into(),
                     SETTLING,
                 ),
             },

@@ -99,7 +99,7 @@ pub struct Run {
     pub(super) preloaded: HashMap<Image, OnceCell<Preloaded>>,
     /// For each node, the phases that earlier runs finished in it.
     pub(super) finished: Mutex<HashMap<Name, HashSet<String>>>,
-    /// Containers that are stopped on purpose.
+    /// The IDs of containers that are stopped on purpose. A replacement has the same name.
     pub(super) retiring: Mutex<HashSet<String>>,
     pub(super) routers: Mutex<BTreeMap<String, router::State>>,
 }
@@ -178,8 +178,8 @@ impl Cx {
         self.clusters[cluster].api.get().expect("a step that uses the API needs `ApiAnswers`")
     }
 
-    pub fn expect_to_stop(&self, container: &str) {
-        self.retiring.lock().expect("never poisoned").insert(container.into());
+    pub fn expect_to_stop(&self, container: &Container) {
+        self.retiring.lock().expect("never poisoned").insert(container.id.clone());
     }
 
     /// Applies as the lab's own add-ons.

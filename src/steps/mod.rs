@@ -13,12 +13,13 @@ mod control_plane;
 mod core_objects;
 mod join;
 pub mod load;
+mod mesh;
 pub mod metallb;
 mod node_health;
 mod outcome;
 pub mod probe;
 mod prune;
-mod pull;
+pub mod pull;
 mod register;
 mod retire;
 pub mod routes;
@@ -26,7 +27,7 @@ mod runner;
 pub mod sessions;
 pub mod settings;
 pub mod side;
-mod traffic;
+pub mod traffic;
 pub mod user;
 
 pub use context::{Cx, Mode, Options, Run};
@@ -53,6 +54,7 @@ const SOURCES: &[fn(&Plan, &mut Vec<Step>)] = &[
     calico::steps,
     metallb::steps,
     cluster_gates::steps,
+    mesh::steps,
     sessions::steps,
     traffic::steps,
     user::steps,

@@ -3,6 +3,7 @@
 use crate::{
     cluster::apply::{Action, Applied, Change},
     error::Error,
+    failover::Measurement,
 };
 use serde::Serialize;
 use std::collections::BTreeMap;
@@ -14,6 +15,7 @@ pub struct Outcome {
     pub not_run: Option<String>,
     /// What was seen, or what a command printed.
     pub detail: Option<String>,
+    pub failover: Option<Measurement>,
 }
 
 impl Outcome {
@@ -52,6 +54,7 @@ impl Outcome {
             changes: self.changes,
             not_run: join(self.not_run, other.not_run),
             detail: join(self.detail, other.detail),
+            failover: self.failover.or(other.failover),
         }
     }
 }
@@ -72,6 +75,8 @@ pub enum Event<'a> {
     Waiting(&'a str, &'a str),
     /// A step is over.
     Ended(&'a StepReport),
+    /// Work of that name that is no step, and so has no report, is over.
+    Left(&'a str),
     /// Something that the user should know, though it stops nothing.
     Note(&'a str),
     /// The run is over, whether it failed or not.
@@ -108,6 +113,8 @@ pub struct StepReport {
     pub changes: Vec<Change>,
     /// What it saw or printed, and why it was not run.
     pub detail: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) failover: Option<Measurement>,
     /// Why it failed.
     pub error: Option<Error>,
 }

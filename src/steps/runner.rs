@@ -108,8 +108,8 @@ async fn first_death(run: &Run) -> Error {
     };
     loop {
         let mut deaths = std::pin::pin!(engine.deaths(run.plan.lab.name()));
-        while let Some(name) = deaths.next().await {
-            if !run.retiring.lock().expect("never poisoned").contains(&name)
+        while let Some((id, name)) = deaths.next().await {
+            if !run.retiring.lock().expect("never poisoned").contains(&id)
                 && run.plan.members.iter().any(|it| *it.container == name)
             {
                 return engine.post_mortem(&name).await;
@@ -150,6 +150,7 @@ impl Observer<'_> {
             changes: outcome.map(|it| it.changes.clone()).unwrap_or_default(),
             detail: outcome
                 .and_then(|it| it.not_run.iter().chain(&it.detail).cloned().reduce(|a, b| format!("{a}; {b}"))),
+            failover: outcome.and_then(|it| it.failover.clone()),
             error: result.and_then(|it| it.as_ref().err().cloned()),
         }
     }

@@ -7,12 +7,11 @@ use super::{
 use crate::{
     addons::{calico, metallb},
     cluster::vigil::Finding,
-    engine::Engine,
     error::{Error, Result},
     lab::{Name, cluster::Labels, selector::selects},
     plan::Plan,
     readiness::Verdict,
-    router::{QUERY, Router, Session, Speaker, State},
+    router::{Router, Session, Speaker, State, ask},
 };
 use itertools::Itertools;
 use std::{collections::HashMap, time::Duration};
@@ -45,15 +44,6 @@ fn clusters(router: &Router) -> impl Iterator<Item = usize> {
         Speaker::Router => None,
     };
     router.sessions.iter().filter_map(cluster).unique()
-}
-
-/// An error is why FRR does not answer yet.
-pub async fn ask(engine: &Engine, container: &str) -> Result<Result<State, String>> {
-    let output = engine.run(container, &QUERY).await?;
-    let log = String::from_utf8_lossy(&output.stderr);
-    let complaint = crate::process::last_lines(&log, 1);
-    Ok(State::parse(&output.stdout, &log)
-        .map_err(|error| if complaint.is_empty() { error.to_string() } else { complaint }))
 }
 
 /// Polls a router until `judge` finds nothing missing. FRR has no events to wait on.

@@ -48,7 +48,7 @@ pub fn of_node(plan: &Plan, member: &Member) -> BTreeMap<String, String> {
         "kubeadmConfigPatches": [cluster.kubeadm_config_patches, node.kubeadm_config_patches],
         "kubeadmConfigPatchesJSON6902": [cluster.kubeadm_json_patches, node.kubeadm_json_patches],
         "containerdConfigPatches": [cluster.containerd_config_patches, cluster.containerd_json_patches],
-        "featureGates": cluster.feature_gates, "runtimeConfig": cluster.runtime_config,
+        "mesh": cluster.mesh, "featureGates": cluster.feature_gates, "runtimeConfig": cluster.runtime_config,
         "the number of control planes": cluster.control_planes(),
         "the CNI": [cluster.has_default_cni(), cluster.calico.as_ref().map(|it| it.encapsulation as u8)],
         "registry": registry.map(|it| json!([it.local_port(), it.mirrors, it.caches, it.authorities])),

@@ -114,8 +114,8 @@ async fn start(cx: Cx, index: usize) -> Result<Outcome> {
     let found = cx.found.get(&**name);
     let action = match found {
         Some(it) if !it.is_new() && (stays || is_current(it, &spec)) => return resume(&cx, it).await,
-        Some(_) => {
-            cx.expect_to_stop(name);
+        Some(old) => {
+            cx.expect_to_stop(old);
             engine.remove(name).await?;
             Action::Changed
         }

@@ -24,6 +24,7 @@ use crate::{
         metallb::{MetalLb, Pool},
         selector::selects,
     },
+    object::ingress_addresses as addresses,
     plan::{Plan, Purpose},
     readiness::Verdict,
     router::{Session, Speaker},
@@ -33,6 +34,8 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 use std::{net::IpAddr, time::Duration};
 
+/// The start of the temporary Services' names.
+pub const PROBE: &str = "kindlab-probe-";
 const NAMESPACE: &str = "kube-system";
 /// The most next hops that FRR is built to install.
 const WIDEST: usize = 64;
@@ -70,10 +73,6 @@ struct Subject {
     question: Result<String, u16>,
 }
 
-fn addresses(service: &Value) -> Vec<IpAddr> {
-    service["status"]["loadBalancer"]["ingress"].items().iter().filter_map(|it| it["ip"].text().parse().ok()).collect()
-}
-
 async fn answers(cx: Cx, cluster: usize, index: usize) -> Result<Outcome> {
     let settings = cx.plan.cluster(cluster);
     let metallb = settings.metallb.as_ref().expect("the step exists only with MetalLB");
@@ -88,7 +87,7 @@ async fn answers(cx: Cx, cluster: usize, index: usize) -> Result<Outcome> {
         (_, Some(_)) => return Ok(Outcome::not_run("kindlab has no container beside this cluster to ask from")),
         _ => resolver(&cx, cluster).await?.map(|(_, domain)| domain),
     };
-    let name = format!("kindlab-probe-{index}");
+    let name = format!("{PROBE}{index}");
     let in_pool = |address: &IpAddr| pool.addresses.iter().any(|it| it.contains(*address));
     let users = api
         .list(&services.collection(None), &[])
@@ -175,12 +174,7 @@ fn has_room(pool: &Pool, used: &[IpAddr]) -> bool {
 async fn ask(cx: &Cx, cluster: usize, metallb: &MetalLb, pool: &Pool, subject: &Subject) -> Result<Outcome> {
     let (plan, mut sources) = (&cx.plan, Vec::<Name>::new());
     if metallb.is_l2(pool) {
-        let network = plan.cluster(cluster).nodes[0].network();
-        let beside = plan
-            .members
-            .iter()
-            .find(|it| matches!(it.purpose, Purpose::Host | Purpose::Router(_)) && it.networks.contains(network));
-        sources.extend(beside.map(|it| it.container.clone()));
+        sources.extend(plan.beside(cluster).map(|it| it.container.clone()));
     }
     let (labels, mut hops) = (sessions::labels(cx, cluster).await?, 0);
     for router in &plan.routers {

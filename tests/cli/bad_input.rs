@@ -155,3 +155,14 @@ fn without_an_engine_the_socket_is_named() {
 fn an_old_kubernetes_is_refused_by_name() {
     Sandbox::new().run("kindlab up --image kindest/node:v1.28.0").exits(2, &["Kubernetes 1.28", "older than 1.29"]);
 }
+
+#[test]
+fn no_cluster_of_an_istio_topology_is_dropped_in_silence() {
+    let sandbox = Sandbox::new();
+    sandbox.write("t.json", r#"[{"clusterName": "a"}, {"kind": "kubernetes", "clusterName": "b"}]"#);
+    sandbox.run("kindlab validate -f t.json").exits(2, &["unknown kind `kubernetes`"]);
+    sandbox
+        .write("t.json", r#"[{"clusterName": null}]"#)
+        .run("kindlab validate -f t.json")
+        .exits(2, &["no `clusterName`"]);
+}

@@ -68,7 +68,11 @@ fn documents(text: &str) -> Vec<Value> {
             // Node addresses come from different networks, and kind lists labels in no order.
             Value::String(text) => {
                 let part = |it: &str| match it.parse::<std::net::IpAddr>() {
-                    Ok(address) if it.starts_with("172.") || it.starts_with("fc00:") || it.starts_with("fd6b:") => {
+                    Ok(address)
+                        if ["172.", "192.168.", "10.10", "fc00:", "fd6b:"]
+                            .iter()
+                            .any(|start| it.starts_with(start)) =>
+                    {
                         format!("node address, IPv4: {}", address.is_ipv4())
                     }
                     _ => it.into(),
@@ -117,7 +121,7 @@ fn containers_files_commands_and_objects_equal_kinds() {
         let objects: BTreeSet<_> = objects.lines().filter(|it| !it.ends_with("kube-root-ca.crt")).collect();
         let state = json!({
             "objects": objects,
-            "nodes": bed.ok("kubectl get nodes -o jsonpath={..labels}{..taints[*].key}{..providerID}"),
+            "nodes": bed.ok(r#"kubectl get nodes -o 'jsonpath={..labels}{..taints[?(@.key!="node.kubernetes.io/not-ready")].key}{..providerID}'"#),
             "kubeadm's ConfigMaps": bed.ok("kubectl get -n kube-system cm kubeadm-config kubelet-config kube-proxy coredns -o jsonpath={.items[*].data}"),
             "files": (["control-plane", "worker"].map(|it| bed.ok(&format!("docker exec {}-{it} sh -c 'find /etc/kubernetes /var/lib/kubelet ! -type d -exec stat -c \"%n %a\" {{}} + | sort'", bed.name)))),
         });

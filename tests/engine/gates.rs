@@ -18,7 +18,7 @@ fn a_wrong_asn_bfd_on_one_end_and_a_filtered_route_are_each_named() {
         .hides("timed out");
     with("no neighbor NODE bfd")
         .run("kindlab up --timeout 90s")
-        .exits(1, &["BFD runs on the peer's end only"])
+        .exits(1, &["BFD runs on one end only"])
         .hides("timed out");
     with("address-family ipv4 unicast\\nneighbor NODE route-map missing in")
         .run("kindlab up --timeout 15s")

@@ -7,6 +7,7 @@ mod gates;
 mod images;
 mod labs;
 mod lifecycle;
+mod networking;
 mod routers;
 mod samples;
 mod stock;

@@ -17,7 +17,7 @@ fn compare(file: &str, image: &str) -> Option<Vec<Value>> {
     let text = regex::Regex::new(r"(hostPort|apiServerPort): \d+")
         .unwrap()
         .replace_all(&text, |it: &regex::Captures| format!("{}: {}", &it[1], crate::support::free_port()));
-    bed.write("kind.yaml", &*text).write("mounted/file", "");
+    bed.write("kind.yaml", text.replace("containerPath: /dev", "containerPath: /devices")).write("mounted/file", "");
     bed.faults(json!([{"on": "\"kubeadm\",\"init\"", "action": {"status": 400}}]));
     bed.sandbox.environment.push(("KIND_EXPERIMENTAL_DOCKER_NETWORK", bed.name.clone().into()));
     let by_kind = bed.run(&format!("kind create cluster --retain --config kind.yaml --image {image}"));
@@ -69,6 +69,6 @@ fn every_valid_config_gives_kinds_containers_and_kubeadm_documents() {
             }
         }
     }
-    // Each line is a patch for the other API version, which kind drops and kindlab converts.
+    // Each field is from a patch for another API version, which kind drops and kindlab converts.
     insta::assert_snapshot!(report);
 }

@@ -65,3 +65,15 @@ fn each_pinned_version_and_each_proxy_mode_comes_up() {
         bed.ok("kubectl logs -n kube-system daemonset/kube-proxy");
     }
 }
+
+#[test]
+#[ignore = "needs a kernel with netem"]
+fn a_delay_slows_a_connection_and_is_listed() {
+    let bed = Bed::new();
+    bed.lab("subnet: 10.79.0.0/24\nrouters: [{name: r, asn: 1}]\nhosts: [{name: a}]").up("");
+    assert_eq!(bed.json("kindlab fault delay 700ms a"), serde_json::json!(["delay 700ms a"]));
+    let connect = "kindlab exec a -- timeout 0.5 bash -c 'exec 3<>/dev/tcp/10.79.0.2/179 || :'";
+    assert_ne!(bed.run(connect).code, 0);
+    bed.ok("kindlab fault heal");
+    bed.ok(connect);
+}

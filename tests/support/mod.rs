@@ -208,3 +208,51 @@ pub fn serve_bytes(answer: impl Fn(usize, &str) -> Vec<u8> + Send + 'static) -> 
 pub fn response(status: u16, body: &str) -> String {
     format!("HTTP/1.1 {status} X\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{body}", body.len())
 }
+
+/// A command that prints a JSON document to a line, until it is dropped.
+pub struct Running {
+    child: std::process::Child,
+    lines: std::sync::mpsc::Receiver<String>,
+}
+
+impl Running {
+    pub fn start(sandbox: &Sandbox, line: &str) -> Self {
+        let mut child = std::os::unix::process::CommandExt::process_group(&mut sandbox.command(line), 0)
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let (stdout, (sender, lines)) = (BufReader::new(child.stdout.take().unwrap()), std::sync::mpsc::channel());
+        std::thread::spawn(move || stdout.lines().map_while(Result::ok).try_for_each(|it| sender.send(it)));
+        Self { child, lines }
+    }
+
+    /// The next document that matches. Each must come within a minute of the last.
+    #[track_caller]
+    pub fn until(&mut self, matches: impl Fn(&Value) -> bool) -> Value {
+        let mut last = Value::Null;
+        while let Ok(line) = self.lines.recv_timeout(Duration::from_secs(60)) {
+            last = serde_json::from_str(&line).unwrap();
+            if matches(&last) {
+                return last;
+            }
+        }
+        panic!("no match came after {last:#}")
+    }
+
+    /// Does what Ctrl-C does, and returns the exit code.
+    pub fn interrupt(&mut self) -> Option<i32> {
+        let _ = rustix::process::kill_process_group(
+            rustix::process::Pid::from_child(&self.child),
+            rustix::process::Signal::INT,
+        );
+        self.child.wait().unwrap().code()
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        if self.child.try_wait().unwrap().is_none() {
+            self.interrupt();
+        }
+    }
+}

@@ -53,11 +53,18 @@ pub fn check(lab: &Lab, problems: &mut Problems) {
 
 fn shape(step: &Step, path: &str, problems: &mut Problems) {
     let (apply, helm, wait, run) = (step.apply.is_some(), step.helm.is_some(), step.wait.is_some(), step.run.is_some());
-    problems.exactly_one(path, &[("apply", apply), ("helm", helm), ("wait", wait), ("run", run)]);
+    let (fault, failover) = (step.fault.is_some(), step.failover.is_some());
+    problems.exactly_one(
+        path,
+        &[("apply", apply), ("helm", helm), ("wait", wait), ("run", run), ("fault", fault), ("failover", failover)],
+    );
+    if failover && step.inside.is_none() {
+        problems.add(path, "nothing sends the requests of `failover`", "name a node, router or host with `in`");
+    }
     let strays = [
         ("patches", !step.patches.is_empty() && !apply),
         ("gate", step.gate.is_some() && !apply && !helm),
-        ("in", step.inside.is_some() && !run && !wait),
+        ("in", step.inside.is_some() && !run && !wait && !failover),
         ("env", !step.env.is_empty() && !run),
     ];
     for (field, _) in strays.into_iter().filter(|(_, stray)| *stray) {

@@ -9,7 +9,8 @@ use super::{
 use crate::{items, text};
 use anyhow::{Context, Result, ensure};
 use ipnet::IpNet;
-use std::convert::Infallible;
+use serde_json::Value;
+use std::{convert::Infallible, net::Ipv4Addr};
 
 pub async fn attach(node: &Node, number: u8) -> Result<Vec<String>> {
     let object = node.api.get(&format!("/api/v1/nodes/{}", node.name)).await?;
@@ -24,6 +25,24 @@ pub async fn attach(node: &Node, number: u8) -> Result<Vec<String>> {
     Ok(addresses)
 }
 
+/// Nothing for a node on the same network. For one in another rack, the words that route through a VXLAN to it.
+async fn tunnel(nodes: &[Value], own: &str, other: &Value) -> Result<String> {
+    let own = nodes.iter().find(|it| name(it) == own).context("the node is not registered")?;
+    let rack = |node: &Value| node["metadata"]["labels"]["kindlab.io/network"].clone();
+    if rack(own) == rack(other) {
+        return Ok(String::new());
+    }
+    let address =
+        |node| internal_ips(node).find_map(|it| it.parse::<Ipv4Addr>().ok()).context("a node has no IPv4 address");
+    let (local, remote) = (address(own)?, address(other)?);
+    let id = local.to_bits().wrapping_add(remote.to_bits()) & 0xff_ffff;
+    if !std::path::Path::new(&format!("/sys/class/net/vx{id}")).exists() {
+        process::ip(&format!("link add vx{id} up type vxlan id {id} local {local} remote {remote} dstport 4789\n"))
+            .await?;
+    }
+    Ok(format!("dev vx{id} onlink"))
+}
+
 pub async fn run(pod: &Pod) -> Result<Infallible> {
     let mut mirror = pod.api().await?.follow(["/api/v1/nodes?"]);
     let mut installed = None;
@@ -33,7 +52,10 @@ pub async fn run(pod: &Pod) -> Result<Infallible> {
         for node in nodes.iter().filter(|it| name(it) != pod.node.name) {
             for range in items(&node["spec"]["podCIDRs"]).iter().map(text) {
                 if let Some(address) = internal_ips(node).find(|it| it.contains(':') == range.contains(':')) {
-                    routes += &format!("route replace {range} via {address}\n");
+                    routes += &format!(
+                        "route replace {range} via {address} {}\n",
+                        tunnel(&nodes, &pod.node.name, node).await?
+                    );
                 }
             }
         }

@@ -11,7 +11,7 @@ pub async fn run(pod: &Pod) -> Result<Infallible> {
     let mut installed = None;
     loop {
         let [services, slices] = mirror.next().await;
-        let rules: String = services.iter().map(|service| rules(service, &slices)).collect();
+        let rules: String = services.iter().map(|service| rules(service, &slices, &pod.node.name)).collect();
         if installed.as_ref() == Some(&rules) {
             continue;
         }
@@ -23,7 +23,8 @@ pub async fn run(pod: &Pod) -> Result<Infallible> {
             "table inet services\ndelete table inet services\ntable inet services {{\nchain services {{\n{rules}}}\n\
              chain prerouting {{ type nat hook prerouting priority -90; jump services; }}\n\
              chain output {{ type nat hook output priority -90; jump services; }}\n\
-             chain postrouting {{ type nat hook postrouting priority 110; oifname != lo ct status dnat masquerade; }}\n}}\n"
+             chain postrouting {{ type nat hook postrouting priority 110; oifname != lo ct status dnat masquerade; }}\n\
+             chain forward {{ type filter hook forward priority 0; ct state invalid drop; }}\n}}\n"
         );
         process::feed(&["nft", "-f", "-"], &table).await?;
         if installed.replace(rules).is_none() {
@@ -32,7 +33,7 @@ pub async fn run(pod: &Pod) -> Result<Infallible> {
     }
 }
 
-fn rules(service: &Value, slices: &[Value]) -> String {
+fn rules(service: &Value, slices: &[Value], node: &str) -> String {
     let ingress = items(&service["status"]["loadBalancer"]["ingress"]).iter().map(|it| &it["ip"]);
     let addresses: Vec<_> =
         items(&service["spec"]["clusterIPs"]).iter().chain(ingress).map(text).filter(|it| *it != "None").collect();
@@ -48,6 +49,10 @@ fn rules(service: &Value, slices: &[Value]) -> String {
                 if pod.contains(':') { ("ip6", "ipv6", format!("[{pod}]")) } else { ("ip", "ipv4", pod.into()) };
             let translate = format!("dnat {family} to {pod}:{}", target["port"]);
             for address in addresses.iter().filter(|it| it.contains(':') == (family == "ip6")) {
+                let is_external = !items(&service["spec"]["clusterIPs"]).iter().any(|it| it == address);
+                if is_external && service["spec"]["externalTrafficPolicy"] == "Local" && endpoint["nodeName"] != node {
+                    continue;
+                }
                 rules += &format!("{family} daddr {address} {protocol} dport {} {translate}\n", port["port"]);
             }
             if let Some(node_port) = port.get("nodePort") {

@@ -25,11 +25,18 @@ use tokio::signal::unix::{SignalKind, signal};
 const TICK: Duration = Duration::from_millis(20);
 const SIGRTMIN_PLUS_3: i32 = 37;
 
-/// PID 1. `systemctl` starts the kubelet with SIGUSR1.
+/// PID 1. It runs the enabled one-shot units. `systemctl` starts the kubelet with SIGUSR1.
 pub async fn init() -> Result<()> {
     let mut start_kubelet = signal(SignalKind::user_defined1())?;
     let mut halt = signal(SignalKind::from_raw(SIGRTMIN_PLUS_3))?;
     std::fs::create_dir_all("/var/log/pods")?;
+    for unit in std::fs::read_dir("/etc/systemd/system/multi-user.target.wants").into_iter().flatten() {
+        for command in std::fs::read_to_string(unit?.path())?.lines().filter_map(|it| it.strip_prefix("ExecStart=")) {
+            if let Err(error) = process::feed(&command.split(' ').collect::<Vec<_>>(), "").await {
+                println!("[FAILED] {error:#}");
+            }
+        }
+    }
     println!("[  OK  ] Reached target multi-user.target - Multi-User System.");
     let unit = async {
         if !Path::new(kubelet::CONFIG).exists() {

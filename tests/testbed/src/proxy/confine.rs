@@ -42,7 +42,9 @@ pub fn container(body: &mut Value, shareable: &Path) -> Result<()> {
         items(&asked["Binds"]).iter().filter_map(|bind| shared(text(bind), shareable)).collect(),
     );
     // The engine's resolver would forward unknown names to the host's.
-    kept.insert("Dns".into(), json!(["127.0.0.1"]));
+    if !text(&asked["NetworkMode"]).starts_with("container:") {
+        kept.insert("Dns".into(), json!(["127.0.0.1"]));
+    }
     for bindings in kept.get_mut("PortBindings").and_then(Value::as_object_mut).into_iter().flat_map(Map::values_mut) {
         for binding in bindings.as_array_mut().into_iter().flatten() {
             binding["HostIp"] = if text(&binding["HostIp"]).contains(':') { "::1" } else { "127.0.0.1" }.into();

@@ -142,24 +142,28 @@ impl Proxy {
         Ok(response.map(BodyExt::boxed))
     }
 
+    async fn check_own(&self, name: &str) -> Result<()> {
+        let container = self.engine.get(&format!("/containers/{name}/json")).await?;
+        if container.with_context(|| format!("No such container: {name}"))?["Config"]["Labels"]["testbed"] != "true" {
+            bail!("the test-bed runs only containers that it made");
+        }
+        Ok(())
+    }
+
     /// Confines one call, refusing those that it does not know. Returns its new path and query, if they change.
     async fn rewrite(&self, method: &str, path: &[&str], query: &str, json: &mut Value) -> Result<Option<String>> {
         let parameter =
             |name: &'static str| query.split('&').filter_map(move |pair| pair.strip_prefix(name)?.strip_prefix('='));
         match (method, path) {
             ("POST", ["containers", "create"]) => {
+                if let Some(name) = crate::text(&json["HostConfig"]["NetworkMode"]).strip_prefix("container:") {
+                    self.check_own(name).await?;
+                }
                 confine::container(json, &env::temp_dir().canonicalize()?)?;
                 stand_ins::equip(&self.engine, json, &self.programs).await?;
             }
             ("POST", ["containers", name, action @ ("start" | "restart" | "exec")]) => {
-                let container = self
-                    .engine
-                    .get(&format!("/containers/{name}/json"))
-                    .await?
-                    .with_context(|| format!("No such container: {name}"))?;
-                if container["Config"]["Labels"]["testbed"] != "true" {
-                    bail!("the test-bed runs only containers that it made");
-                }
+                self.check_own(name).await?;
                 match *action {
                     "exec" => confine::exec(json),
                     _ => *json = Value::Null,

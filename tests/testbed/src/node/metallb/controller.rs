@@ -58,8 +58,10 @@ fn choose(service: &Value, pool: &Value, used: &HashSet<IpAddr>) -> Option<Vec<I
     {
         return None;
     }
+    let wanted = service["metadata"]["annotations"]["metallb.io/loadBalancerIPs"].as_str();
     let usable = |address: &IpAddr| {
         !used.contains(address)
+            && wanted.is_none_or(|it| it.split(',').any(|it| it.parse() == Ok(*address)))
             && !matches!(address, IpAddr::V4(it) if spec["avoidBuggyIPs"] == true && [0, 255].contains(&it.octets()[3]))
     };
     let of_family = |family: &Value| {

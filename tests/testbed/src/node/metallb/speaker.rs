@@ -8,7 +8,7 @@ use crate::node::{
 };
 use crate::{items, text};
 use anyhow::Result;
-use serde_json::Value;
+use serde_json::{Value, json};
 use std::{collections::BTreeSet, convert::Infallible, net::IpAddr};
 
 pub async fn run(pod: &Pod) -> Result<Infallible> {
@@ -27,6 +27,7 @@ pub async fn run(pod: &Pod) -> Result<Infallible> {
     let mut mirror = pod.api().await?.follow(paths);
     pod.ready().await;
     let (mut held, mut bgp, mut native_daemons) = (BTreeSet::new(), frr::Speaker::default(), None);
+    let mut reported = BTreeSet::new();
     loop {
         let [services, slices, nodes, pools, l2_advertisements, bgp_advertisements, peers, profiles] =
             mirror.next().await;
@@ -41,7 +42,7 @@ pub async fn run(pod: &Pod) -> Result<Infallible> {
             pod.has_argument("--ignore-exclude-lb")
                 || node["metadata"]["labels"].get("node.kubernetes.io/exclude-from-external-load-balancers").is_none()
         };
-        let (mut answered, mut announced) = (BTreeSet::new(), BTreeSet::new());
+        let (mut answered, mut announced, mut led) = (BTreeSet::new(), BTreeSet::new(), BTreeSet::new());
         for service in services.iter().filter(|it| ready_endpoints(it, &slices).next().is_some()) {
             let is_local = |node: &&Value| {
                 service["spec"]["externalTrafficPolicy"] != "Local"
@@ -61,6 +62,7 @@ pub async fn run(pod: &Pod) -> Result<Infallible> {
                     candidates().rfind(|node| l2_advertisements.iter().any(|it| covers(it, pool, node, service)));
                 if elected.is_some_and(|it| name(it) == pod.node.name) {
                     answered.insert(address);
+                    led.insert((text(&service["metadata"]["namespace"]).to_owned(), name(service).to_owned()));
                 }
                 for node in candidates().filter(|it| name(it) == pod.node.name) {
                     let matching = bgp_advertisements.iter().filter(|it| covers(it, pool, node, service));
@@ -86,6 +88,12 @@ pub async fn run(pod: &Pod) -> Result<Infallible> {
             });
         }
         held = answered;
+        for service in led.symmetric_difference(&reported) {
+            if let Err(error) = report(pod, service, led.contains(service)).await {
+                process::log(pod.log_path(), &format!("{error:#}"));
+            }
+        }
+        reported = led;
 
         let Some(node) = nodes.iter().find(|it| name(it) == pod.node.name) else { continue };
         let peers: Vec<_> = peers.iter().filter(|it| selects(&it["spec"]["nodeSelectors"], node)).collect();
@@ -96,6 +104,20 @@ pub async fn run(pod: &Pod) -> Result<Infallible> {
         }
         bgp.configure(&peers, &profiles, &announced).await?;
     }
+}
+
+/// Keeps the ServiceL2Status of a Service that this node answers for, or no longer does.
+async fn report(pod: &Pod, (namespace, service): &(String, String), leads: bool) -> Result<Value> {
+    let (api, all) = (pod.api().await?, "/apis/metallb.io/v1beta1/namespaces/metallb-system/servicel2statuses");
+    let name = format!("l2-{namespace}-{service}-{}", pod.node.name);
+    if !leads {
+        return api.call("DELETE", &format!("{all}/{name}"), &Value::Null).await;
+    }
+    let mut object = json!({"apiVersion": "metallb.io/v1beta1", "kind": "ServiceL2Status", "metadata": {"name": name}});
+    api.create(all, &object).await?;
+    object["metadata"] = api.get(&format!("{all}/{name}")).await?["metadata"].take();
+    object["status"] = json!({"node": pod.node.name, "serviceName": service, "serviceNamespace": namespace});
+    api.call("PUT", &format!("{all}/{name}/status"), &object).await
 }
 
 fn covers(advertisement: &Value, pool: &Value, node: &Value, service: &Value) -> bool {

@@ -1,0 +1,66 @@
+//! The gate between clusters: every node is answered by each peer's pods and by its Services.
+
+use super::{
+    Cx, Milestone, Outcome, Scope, Step,
+    cluster_gates::{resolver, without_networking},
+    probe::Prober,
+    titled,
+};
+use crate::{
+    cluster::vigil::Finding,
+    error::{Error, Result},
+    json::Json,
+    lab::Name,
+    plan::Plan,
+};
+use futures::future::try_join_all;
+use itertools::Itertools;
+use std::{net::IpAddr, time::Duration};
+
+pub fn steps(plan: &Plan, steps: &mut Vec<Step>) {
+    for (cluster, _) in plan.lab.own_clusters() {
+        let all = plan.lab.peers_of(cluster).chain([cluster]).collect_vec();
+        if all.len() > 1 {
+            let name = titled(plan, cluster, "pods and Services answer other clusters");
+            let mut step = Step::new(Scope::Gate, name, move |cx| answers(cx, cluster));
+            step.precedes_users = all.iter().all(|it| plan.cluster(*it).has_own_networking());
+            steps.push(step.needs(all.into_iter().map(Milestone::DnsAnswers)));
+        }
+    }
+}
+
+async fn answers(cx: Cx, cluster: usize) -> Result<Outcome> {
+    if let Some(outcome) = without_networking(&cx, cluster) {
+        return Ok(outcome);
+    }
+    let Some((service, domain)) = resolver(&cx, cluster).await? else {
+        return Ok(Outcome::not_run("the cluster has no DNS to ask"));
+    };
+    let path = "/apis/discovery.k8s.io/v1/namespaces/kube-system/endpointslices";
+    let slices = cx.api(cluster).list(path, &[("labelSelector", "kubernetes.io/service-name=kube-dns")]).await?;
+    let ready = slices.iter().flat_map(|it| it["endpoints"].items()).filter(|it| it["conditions"]["ready"] != false);
+    let pods = ready.unique_by(|it| it["nodeName"].text()).filter_map(|it| it["addresses"][0].text().parse().ok());
+    let addresses: Vec<IpAddr> = pods.chain([service]).collect();
+    if addresses.len() < 2 {
+        return Err(Error::transient("the cluster's DNS has no ready pod"));
+    }
+    let peers = cx.plan.lab.peers_of(cluster).map(|it| cx.plan.cluster(it));
+    let nodes = peers
+        .filter(|it| it.networking.ip_family.has(service))
+        .flat_map(|it| it.named_nodes())
+        .map(|it| it.0)
+        .collect_vec();
+    if nodes.is_empty() {
+        return Ok(Outcome::not_run("no other cluster has the address family of its DNS"));
+    }
+    let (engine, name) = (cx.engine()?, format!("kubernetes.default.svc.{domain}"));
+    let ask = async |node: &Name, address: IpAddr| {
+        let prober = Prober::new(Some((engine, node)), cx.vigil.is_patient());
+        let check = || async {
+            Ok(vec![Finding::about(format!("{address}:53 from {node}"), prober.dns(address, &name).await?)])
+        };
+        cx.vigil.poll(Duration::from_millis(500), check).await
+    };
+    try_join_all(nodes.iter().cartesian_product(&addresses).map(|(node, it)| ask(node, *it)).collect_vec()).await?;
+    Ok(Outcome::saw(format!("{} answer {} nodes", addresses.iter().join(" and "), nodes.len())))
+}
