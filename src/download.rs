@@ -1,10 +1,10 @@
-//! Downloads, checked against their SHA-256 and cached by it.
+//! Manifests from the web.
 
 use crate::{
     error::{Context, Error, ErrorKind, Result},
-    home,
     json::sha256,
     object::Object,
+    supply::Supply,
     yaml,
 };
 use std::{path::PathBuf, time::Duration};
@@ -12,12 +12,7 @@ use std::{path::PathBuf, time::Duration};
 #[derive(Debug, Clone)]
 pub struct Download {
     pub url: String,
-    /// Without it nothing is cached, since the content may change.
     pub sha256: Option<String>,
-}
-
-pub fn directory() -> Result<PathBuf> {
-    Ok(home::cache()?.join("downloads"))
 }
 
 /// A URL without its credentials and query, which may be secret.
@@ -36,9 +31,13 @@ impl Download {
         Self { url, sha256: Some(sha256.into()) }
     }
 
-    pub async fn objects(&self) -> Result<Vec<Object>> {
-        let (bytes, name) =
-            (self.bytes().await.with_context(|| format!("cannot download `{}`", shown(&self.url)))?, shown(&self.url));
+    pub async fn objects(&self, supply: &Supply) -> Result<Vec<Object>> {
+        let (name, stated) =
+            (shown(&self.url), self.sha256.as_ref().and_then(|it| format!("sha256:{it}").try_into().ok()));
+        // A lock file is committed, so what may be secret in a URL goes in only as a digest.
+        let key = if name == self.url { name.clone() } else { format!("{name}#{}", &sha256(&self.url)[..8]) };
+        let get = async |_| Ok((self.fetch().await?, None));
+        let bytes = supply.file(&key, stated, get).await.with_context(|| format!("cannot download `{name}`"))?;
         let parse = move || {
             yaml::objects(
                 &name,
@@ -46,21 +45,6 @@ impl Download {
             )
         };
         tokio::task::spawn_blocking(parse).await.context("cannot read a manifest")?
-    }
-
-    async fn bytes(&self) -> Result<Vec<u8>> {
-        let Some(expected) = self.sha256.as_ref().map(|it| it.to_lowercase()) else { return self.fetch().await };
-        let path = directory()?.join(&expected);
-        let _one_download = home::lock(&path.with_extension("lock"), |_| ()).await?;
-        if let Some(cached) = std::fs::read(&path).ok().filter(|it| sha256(it) == expected) {
-            return Ok(cached);
-        }
-        let bytes = self.fetch().await?;
-        match sha256(&bytes) {
-            found if found == expected => home::write(&path, &bytes).map(|_| bytes),
-            found => Err(Error::failed(format!("its SHA-256 is {found}, not {expected}"))
-                .hint("the file was changed or cut short, and has not been cached")),
-        }
     }
 
     async fn fetch(&self) -> Result<Vec<u8>> {

@@ -9,7 +9,7 @@
 //! # Ok(()) }
 //! ```
 //!
-//! `docs/architecture.md` in the repository says how the modules fit together.
+//! A test wants a [`TemporaryLab`]. `docs/architecture.md` in the repository says how the modules fit together.
 
 #![warn(missing_docs)]
 
@@ -27,6 +27,7 @@ mod home;
 mod image;
 mod json;
 mod lab;
+mod lock;
 mod node;
 mod object;
 mod ops;
@@ -38,6 +39,7 @@ mod retry;
 mod router;
 mod steps;
 mod store;
+mod supply;
 mod templates;
 mod yaml;
 
@@ -50,7 +52,7 @@ pub use cluster::apply::{Action, Change};
 pub use error::{Error, ErrorKind, Result};
 pub use image::Image;
 pub use lab::{Input, Name, Overrides};
-pub use ops::{Lab, Summary, down, list, stop};
+pub use ops::{Lab, Summary, TemporaryLab, down, list, stop};
 pub use steps::{Event, Options, Report, Status, StepReport};
 
 /// Property tests run the same cases every time, and leave no file behind.

@@ -11,8 +11,16 @@ macro_rules! built_in {
 static TEMPLATES: LazyLock<Tera> = LazyLock::new(|| {
     let mut tera = Tera::new();
     tera.autoescape_on([".html", ".svg", ".xml"]);
-    tera.add_raw_templates(built_in!("frr.conf", "haproxy.cfg", "routes.service", "failover.svg"))
-        .expect("the built-in templates parse");
+    tera.add_raw_templates(built_in!(
+        "frr.conf",
+        "haproxy.cfg",
+        "routes.service",
+        "failover.svg",
+        "init.yaml",
+        "junit.xml",
+        "report.html"
+    ))
+    .expect("the built-in templates parse");
     tera
 });
 

@@ -8,12 +8,13 @@ use crate::{
     store::Store,
 };
 use clap::{Args, ValueEnum};
+use clap_complete::ArgValueCandidates;
 use std::{
     path::{Path, PathBuf},
     sync::Arc,
 };
 
-const DEFAULT_FILE: &str = "kindlab.yaml";
+pub const DEFAULT_FILE: &str = "kindlab.yaml";
 
 #[derive(Args)]
 pub struct Global {
@@ -75,11 +76,12 @@ impl Session {
         *self = Self::new(Global { output: self.output, kubeconfig: self.options.kubeconfig.take(), quiet: true });
     }
 
-    pub fn has_run(&self) -> bool {
-        self.progress.has_report()
+    /// The report of the run, if there was one.
+    pub fn report(&self) -> Option<Report> {
+        self.progress.report()
     }
 
-    /// The report of the run, whether it failed or not.
+    /// Like [`Self::report`], and ends the progress lines.
     pub fn take_report(&self) -> Option<Report> {
         self.progress.finish()
     }
@@ -132,6 +134,12 @@ pub struct LabFile {
     /// Add MetalLB, with an L2 pool, to each cluster
     #[arg(long)]
     metallb: bool,
+    /// Add an add-on, such as metrics-server, to each cluster
+    #[arg(long, value_name = "NAME")]
+    addon: Vec<Name>,
+    /// Add a local registry [default port: 5001]
+    #[arg(long, value_name = "PORT", num_args = 0..=1, require_equals = true, default_missing_value = "5001", value_parser = clap::value_parser!(u16).range(1..))]
+    registry: Option<u16>,
     /// A kind config that each cluster of an Istio topology starts from
     #[arg(long, value_name = "FILE")]
     base: Option<PathBuf>,
@@ -153,6 +161,10 @@ fn kind_name() -> Result<Option<Name>> {
 
 impl LabFile {
     pub fn load(&self) -> Result<Lab> {
+        self.read().and_then(|(input, overrides)| Lab::load(input, overrides))
+    }
+
+    pub fn read(&self) -> Result<(Input, Overrides)> {
         let path = self.file.as_deref().or(Some(Path::new(DEFAULT_FILE)).filter(|it| it.exists()));
         let input = path.map_or(Ok(Input::default()), Input::file)?;
         let overrides = Overrides {
@@ -164,17 +176,19 @@ impl LabFile {
             metallb: self.metallb,
             base: self.base.as_ref().map(Input::file).transpose()?,
             network: variable("KIND_EXPERIMENTAL_DOCKER_NETWORK").or(variable("KIND_EXPERIMENTAL_PODMAN_NETWORK")),
-            is_recorded: false,
+            addons: self.addon.clone(),
+            registry: self.registry,
+            ..Overrides::default()
         };
-        Lab::load(input, overrides)
+        Ok((input, overrides))
     }
 }
 
 /// A lab that exists, by a flag.
 #[derive(Args)]
 pub struct Which {
-    /// The lab's name [default: that of kindlab.yaml, else KIND_CLUSTER_NAME, else the only lab]
-    #[arg(short, long)]
+    /// The lab's name [default: KINDLAB_LAB, else that of kindlab.yaml, else KIND_CLUSTER_NAME, else the only lab]
+    #[arg(short, long, add = ArgValueCandidates::new(super::completions::labs))]
     pub name: Option<Name>,
     /// The lab's file, for its name
     #[arg(short, long)]
@@ -185,7 +199,7 @@ pub struct Which {
 #[derive(Args)]
 pub struct Named {
     /// The lab's name
-    #[arg(value_name = "NAME", conflicts_with_all = ["name", "file"])]
+    #[arg(value_name = "NAME", conflicts_with_all = ["name", "file"], add = ArgValueCandidates::new(super::completions::labs))]
     lab: Option<Name>,
     #[command(flatten)]
     pub which: Which,
@@ -207,6 +221,10 @@ impl Which {
     }
 
     pub fn name(&self) -> Result<Name> {
+        // The lab that `kindlab run` or a `run` step has started this command for.
+        if let (Some(enclosing), None, None) = (variable("KINDLAB_LAB"), &self.name, &self.file) {
+            return enclosing.parse().map_err(Error::input);
+        }
         let (known, default) = (Store::names()?, Name::derived("kind"));
         match (self.stated()?, known.as_slice()) {
             (Some(name), _) => Ok(name),

@@ -2,20 +2,27 @@
 
 mod cache;
 mod capture;
+mod completions;
 mod doctor;
 mod down;
 mod exec;
 mod failover;
 mod fault;
+mod fetch;
 mod flags;
 mod forward;
+mod init;
 mod kubeconfig;
+mod launch;
 mod list;
 mod load;
+mod lock;
 mod logs;
+mod man;
 mod plan;
 mod rehearse;
 mod render;
+mod run;
 mod schema;
 mod snapshot;
 mod start;
@@ -65,14 +72,18 @@ macro_rules! commands {
 }
 
 commands!(
-    Up up, Down down, Validate validate, Plan plan, Render render, Rehearse rehearse, Status status, List list, Wait wait,
+    Init init, Up up, Run run, Down down, Validate validate, Plan plan, Render render, Rehearse rehearse, Status status, List list, Wait wait,
     Stop stop, Start start, Load load, Kubeconfig kubeconfig, Exec exec, Logs logs,
     Fault fault, Failover failover, Capture capture, Forward forward,
-    Snapshot snapshot, Cache cache, Doctor doctor, Schema schema
+    Snapshot snapshot, Cache cache,
+    Lock lock, Fetch fetch, Doctor doctor, Schema schema, Completions completions, Man man
 );
 
 /// The whole of the `kindlab` binary.
 pub fn main() -> ExitCode {
+    clap_complete::CompleteEnv::with_factory(<Cli as clap::CommandFactory>::command)
+        .var(completions::VARIABLE)
+        .complete();
     let cli = Cli::parse();
     if let Ok(filter) = std::env::var("KINDLAB_LOG") {
         tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).init();
@@ -82,7 +93,7 @@ pub fn main() -> ExitCode {
     let result = runtime.block_on(async {
         tokio::select! {
             biased;
-            () = interrupted() => Err(Error::failed("interrupted").of_kind(ErrorKind::Interrupted).hint("the same command goes on from here")),
+            () = first_interruption() => Err(Error::failed("interrupted").of_kind(ErrorKind::Interrupted)),
             result = cli.command.run(&mut session) => result,
         }
     });
@@ -96,6 +107,15 @@ pub fn main() -> ExitCode {
         ErrorKind::Interrupted => 130,
         ErrorKind::Failed | ErrorKind::Transient => 1,
     })
+}
+
+/// A second one ends the process, even while a temporary lab is being removed.
+async fn first_interruption() {
+    interrupted().await;
+    tokio::spawn(async {
+        interrupted().await;
+        std::process::exit(130)
+    });
 }
 
 async fn interrupted() {

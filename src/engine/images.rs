@@ -8,7 +8,7 @@ use crate::{
 use bollard::{
     auth::DockerCredentials,
     models::ImageInspect,
-    query_parameters::{CreateImageOptions, ExportImagesOptions, InspectImageOptions},
+    query_parameters::{CreateImageOptions, ExportImagesOptions, InspectImageOptions, TagImageOptions},
 };
 use bytes::Bytes;
 use docker_credential::{CredentialRetrievalError, DockerCredential};
@@ -56,6 +56,12 @@ impl Engine {
                 _ => error.hint("check the name and the network, or put the image into the engine with `docker load`"),
             }
         })
+    }
+
+    pub async fn tag(&self, image: &Image, name: &Image) -> Result<()> {
+        let options = TagImageOptions { repo: Some(name.repository.clone()), tag: Some(name.tag_or_latest().into()) };
+        let source = Image { tag: None, ..image.clone() }.to_string();
+        self.docker.tag_image(&source, Some(options)).await.with_context(|| format!("cannot name image `{name}`"))
     }
 
     /// Whether an export names platforms whose layers it lacks, as Docker's containerd store does until it can export just one.

@@ -106,7 +106,7 @@ impl Experiment<'_> {
         self.injector.lift(fault).await.and(trial)
     }
 
-    /// Waits until a router has every session that it had, and every next hop to the target.
+    /// Waits until a router has every session that it had, and every next hop to the target and to the lab's networks.
     async fn recovery(&self, router: &Name, before: &State, to: SocketAddr) -> Result<()> {
         let check = || async {
             let now = router::ask(self.injector.engine, router).await?.unwrap_or_default();
@@ -117,12 +117,15 @@ impl Experiment<'_> {
                     Verdict::when(is_back, || "it has not come back"),
                 )
             });
-            let is_back = before.next_hops(to.ip()).iter().all(|it| now.next_hops(to.ip()).contains(it));
-            let route = Finding::about(
-                format!("route to {} on {router}", to.ip()),
-                Verdict::when(is_back, || "it has not come back"),
-            );
-            Ok(sessions.chain([route]).collect())
+            let networks = self.injector.plan.networks.iter().flat_map(|it| it.subnets()).map(|it| it.addr());
+            let routes = networks.chain([to.ip()]).map(|address| {
+                let is_back = before.next_hops(address).iter().all(|it| now.next_hops(address).contains(it));
+                Finding::about(
+                    format!("route to {address} on {router}"),
+                    Verdict::when(is_back, || "it has not come back"),
+                )
+            });
+            Ok(sessions.chain(routes).collect())
         };
         self.vigil.poll(Duration::from_millis(250), check).await
     }

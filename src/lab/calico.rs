@@ -7,6 +7,7 @@ use serde::Deserialize;
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Calico {
+    #[schemars(extend("type" = ["string", "number", "null"]))]
     pub version: Option<String>,
     pub encapsulation: Encapsulation,
     /// Calico's own AS number, 64512 by default.

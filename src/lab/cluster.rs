@@ -59,6 +59,8 @@ pub struct Cluster {
     pub calico: Option<Calico>,
     /// Installs MetalLB. Empty, it gives a working L2 pool.
     pub metallb: Option<MetalLb>,
+    /// Add-ons that take no settings, such as `metrics-server`.
+    pub addons: Vec<Name>,
     /// The name that kind knows the cluster by, which `--name` changes.
     #[serde(skip)]
     pub kind_name: Option<Name>,

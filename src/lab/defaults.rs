@@ -23,6 +23,10 @@ pub fn fill(lab: &mut Lab, overrides: &Overrides, problems: &mut Problems) {
     } else if lab.subnet.is_some() {
         problems.add("subnet", "`subnet` and `networks` are both given", "move the subnet into its network");
     }
+    if let Some(port) = overrides.registry {
+        let registry = lab.registry.get_or_insert_default();
+        (registry.local, registry.port) = (Some(true), Some(Within(port.into())));
+    }
     let first = lab.networks[0].name.clone();
     for router in &mut lab.routers {
         router.networks.get_or_insert_with(|| if lab.networks.len() == 1 { vec![first.clone()] } else { Vec::new() });
@@ -40,6 +44,7 @@ pub fn fill(lab: &mut Lab, overrides: &Overrides, problems: &mut Problems) {
     let free_asns = (FIRST_PRIVATE_ASN..).filter(|it| !routers.contains(it));
     let several = lab.clusters.len() > 1;
     for ((index, cluster), asn) in lab.clusters.iter_mut().enumerate().zip(free_asns) {
+        cluster.addons.extend(overrides.addons.clone());
         if overrides.calico {
             cluster.calico.get_or_insert_default();
         }

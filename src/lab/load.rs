@@ -4,6 +4,8 @@ use super::{Lab, Name, Problems, check, defaults, formats, local_files, shorthan
 use crate::{
     error::{Context, Error, ErrorKind, Result},
     image::Image,
+    lock::Lock,
+    supply::Supply,
     yaml::{self, Node, Source},
 };
 use serde::{Deserialize, Serialize};
@@ -23,10 +25,13 @@ pub struct Input {
     working_directory: PathBuf,
     /// The file's, relative to the working directory.
     directory: PathBuf,
+    /// The text of the lock file beside it.
+    #[serde(default)]
+    lock: Option<String>,
 }
 
 impl Input {
-    /// Reads a file, or standard input for `-`.
+    /// Reads a file with its lock file, or standard input for `-`.
     pub fn file(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         let input = match path == Path::new("-") {
@@ -36,7 +41,12 @@ impl Input {
             false => yaml::read_file(path, MAX_BYTES)
                 .map(|text| Self::named(&path.to_string_lossy(), &text, path.parent().unwrap_or(path))),
         };
-        input.map_err(|error| error.of_kind(ErrorKind::Input))
+        let locked = input.and_then(|it| {
+            let lock =
+                it.lock_path().filter(|lock| lock.is_file() && lock != path).map(|it| yaml::read_file(&it, MAX_BYTES));
+            Ok(Self { lock: lock.transpose()?, ..it })
+        });
+        locked.map_err(|error| error.of_kind(ErrorKind::Input))
     }
 
     /// Takes the text itself. Its paths are relative to the working directory.
@@ -46,6 +56,19 @@ impl Input {
 
     pub(crate) fn file_name(&self) -> Option<&str> {
         Some(self.name.as_str()).filter(|it| *it != FLAGS)
+    }
+
+    pub(crate) fn content(&self) -> &str {
+        &self.text
+    }
+
+    pub(crate) fn lock_path(&self) -> Option<PathBuf> {
+        (!self.name.starts_with('<')).then(|| Path::new(&self.name).with_extension("lock"))
+    }
+
+    pub(crate) fn take_lock(&mut self) -> Result<Option<Lock>> {
+        let path = self.lock_path().unwrap_or_default();
+        self.lock.take().map(|text| Lock::parse(&path.to_string_lossy(), &text)).transpose()
     }
 
     /// Whether it is in kindlab's own format.
@@ -70,6 +93,7 @@ impl Input {
             name: name.into(),
             text: text.into(),
             directory: directory.into(),
+            lock: None,
             working_directory: std::env::current_dir().unwrap_or_default(),
         }
     }
@@ -99,6 +123,13 @@ pub struct Overrides {
     pub calico: bool,
     /// Adds MetalLB to every cluster.
     pub metallb: bool,
+    /// Adds these add-ons to every cluster.
+    pub addons: Vec<Name>,
+    /// Adds a local registry on this port.
+    pub registry: Option<u16>,
+    /// Forbids the network for images, manifests and charts.
+    #[serde(skip)]
+    pub offline: bool,
     /// A kind config that each cluster of an Istio topology starts from.
     pub base: Option<Input>,
     /// An engine's network to join, as with `KIND_EXPERIMENTAL_DOCKER_NETWORK`. It is made if missing, and never removed.
@@ -117,6 +148,8 @@ impl Lab {
             formats::rebase(&mut lab, &base).ok_or_else(|| Error::input("`--base` takes a kind config"))?;
         }
         (lab.is_recorded, lab.shared_network) = (overrides.is_recorded, overrides.network.clone());
+        lab.supply =
+            Supply { lock: input.clone().take_lock()?.map(Arc::new), offline: overrides.offline, gathered: None };
         defaults::fill(&mut lab, overrides, &mut problems);
         local_files::read(&mut lab, &mut problems);
         let direct = problems.found.len();
@@ -130,7 +163,7 @@ impl Lab {
     }
 }
 
-fn decode(Input { name, text, working_directory, directory }: &Input) -> Result<(Lab, Problems, Vec<String>)> {
+fn decode(Input { name, text, working_directory, directory, .. }: &Input) -> Result<(Lab, Problems, Vec<String>)> {
     let source = &Source::new(name, text);
     let refuse = |problems| yaml::refuse(&source.name, "as a lab", problems);
     let documents = Node::read(source).map_err(|it| refuse(vec![it]))?;

@@ -12,6 +12,7 @@ use std::net::{IpAddr, Ipv4Addr};
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct MetalLb {
+    #[schemars(extend("type" = ["string", "number", "null"]))]
     pub version: Option<String>,
     /// `frr-k8s` when a field needs it, else `native`.
     pub mode: Option<Mode>,

@@ -23,7 +23,7 @@ pub use local_files::read_manifests;
 pub use problems::{Problems, entries};
 pub use scalars::Name;
 
-use crate::{image::Image, yaml};
+use crate::{image::Image, supply::Supply, yaml};
 use cluster::Cluster;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -66,6 +66,8 @@ pub struct Lab {
     /// The engine's network to use as the first, in place of one of the lab's own.
     #[serde(skip)]
     pub shared_network: Option<String>,
+    #[serde(skip)]
+    pub supply: Supply,
     #[serde(skip)]
     origin: Arc<(yaml::Source, yaml::Node)>,
 }

@@ -119,6 +119,7 @@ pub struct Helm {
     /// A directory, a chart's name in `repo`, or an `oci://` reference.
     pub chart: String,
     pub repo: Option<String>,
+    #[schemars(extend("type" = ["string", "number", "null"]))]
     pub version: Option<String>,
     /// The step's name by default.
     pub release: Option<Name>,

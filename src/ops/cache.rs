@@ -7,6 +7,7 @@ use crate::{
     error::{Context, Result},
     steps::Options,
     store::Store,
+    supply,
 };
 use itertools::Itertools;
 use serde::Serialize;
@@ -45,17 +46,22 @@ pub fn list() -> Result<Vec<Entry>> {
             .flat_map(|it| &it.apply)
             .flatten()
             .filter_map(|it| Some((it.sha256.clone(), it.url.clone()?)));
+        let locked = lab
+            .spec
+            .supply
+            .lock
+            .iter()
+            .flat_map(|it| &it.downloads)
+            .map(|(key, it)| (Some(it.digest.hex().into()), key.clone()));
         uses.extend(
             manifests
                 .chain(own)
+                .chain(locked)
                 .filter_map(|(sha256, url)| Some((sha256?.to_lowercase(), download::shown(&url), user.clone()))),
         );
     }
-    let files = std::fs::read_dir(download::directory()?)
-        .into_iter()
-        .flatten()
-        .flatten()
-        .filter(|it| it.file_name().len() == 64);
+    let files =
+        std::fs::read_dir(supply::directory()?).into_iter().flatten().flatten().filter(|it| it.file_name().len() == 64);
     let entry = |file: std::fs::DirEntry| {
         let sha256 = file.file_name().to_string_lossy().into_owned();
         let own = uses.iter().filter(|it| it.0 == sha256).collect_vec();
@@ -73,7 +79,7 @@ pub fn list() -> Result<Vec<Entry>> {
 pub async fn prune(options: &Options) -> Result<Vec<String>> {
     let mut removed = Vec::new();
     for entry in list()?.into_iter().filter(|it| it.used_by.is_empty()) {
-        let path = download::directory()?.join(&entry.sha256);
+        let path = supply::directory()?.join(&entry.sha256);
         std::fs::remove_file(&path).with_context(|| format!("cannot remove `{}`", path.display()))?;
         removed.push(format!("download {}", entry.sha256));
     }

@@ -31,7 +31,10 @@ pub async fn capture(lab: &Lab, request: &Capture, mut sink: impl AsyncWrite + U
         let error = Error::input(format!("`{}` has {} such links", member.name, interfaces.len()));
         return Err(error.hint(format!("name a network too: {}", quoted(&member.networks))));
     };
-    super::watched("pull tcpdump", options, async |vigil| pull::ensure(&engine, &request.image, vigil).await).await?;
+    super::watched("pull tcpdump", options, async |vigil| {
+        pull::ensure(&engine, &request.image, &Default::default(), vigil).await
+    })
+    .await?;
     // The container ends with its standard input, and so with kindlab, however that ends.
     let script = format!(
         "exec 3<&0; {{ read -u 3; kill $$; }} >/dev/null 2>&1 &\n{}\nexec tcpdump --immediate-mode -Z root -i $device -U -w - {} -- \"$0\"",

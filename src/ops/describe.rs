@@ -108,6 +108,14 @@ pub async fn describe(lab: &Lab, options: &Options) -> Result<Description> {
     Ok(description)
 }
 
+/// The plan alone, with the addresses that the lab has if it is running.
+pub async fn outline(lab: &Lab) -> Result<Description> {
+    match tokio::time::timeout(Duration::from_secs(5), lab.running()).await {
+        Ok(Ok((_, plan))) => Ok(of(&plan)),
+        _ => Ok(of(&Plan::new(&lab.spec, &Existing::default())?)),
+    }
+}
+
 fn of(plan: &Plan) -> Description {
     let all = steps::all(plan);
     let title = |step: &steps::Step| if step.name.is_empty() { "the lab is ready".into() } else { step.name.clone() };

@@ -56,7 +56,7 @@ pub(super) async fn remove(name: &Name, engine: Option<&Engine>, options: &Optio
         .iter()
         .chain(&recorded)
         .unique()
-        .filter(|it| !it.starts_with(&store.directory))
+        .filter(|it| !it.starts_with(&store.directory) && (!options.is_private || recorded.contains(it)))
         .collect_vec()
     {
         match kubeconfig::remove(path, name, &own).await {

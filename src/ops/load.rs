@@ -36,7 +36,7 @@ pub async fn load(lab: &Lab, sources: &[String], only: &[Name], options: &Option
     }
     let engine = Engine::connect().await?;
     let work = async |vigil: &Vigil| {
-        let mut changes = load::load(&engine, &nodes, &images, vigil).await?.changes;
+        let mut changes = load::load(&engine, &nodes, &images, &Default::default(), vigil).await?.changes;
         for path in &archives {
             let goal = || format!("cannot read `{path}`");
             let file =

@@ -7,7 +7,9 @@ pub mod doctor;
 mod down;
 pub mod exec;
 pub mod fault;
+pub mod fetch;
 pub mod forward;
+pub mod init;
 mod list;
 pub mod load;
 pub mod logs;
@@ -16,6 +18,7 @@ pub mod render;
 mod restore;
 pub mod snapshot;
 mod survey;
+mod temporary;
 mod up;
 mod usage;
 pub mod view;
@@ -24,6 +27,7 @@ pub mod wait;
 pub use down::{down, stop};
 pub use list::{Summary, list};
 pub use restore::restore;
+pub use temporary::TemporaryLab;
 
 use crate::{
     cluster::{Api, kubeconfig, vigil::Vigil},

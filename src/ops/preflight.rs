@@ -130,7 +130,7 @@ pub fn machine(plan: &Plan, survey: &Survey, options: &Options) -> Result<()> {
 fn kubeconfig_is_usable(plan: &Plan, options: &Options) -> Result<()> {
     let (store, target) = (Store::of(plan.lab.name())?, kubeconfig::target(options.kubeconfig.as_deref()));
     let mut clusters = plan.lab.own_clusters().peekable();
-    if clusters.peek().is_some() {
+    if clusters.peek().is_some() && !options.is_private {
         let config = kubeconfig::read(&target)?;
         kubeconfig::check_writable(&target)?;
         for (_, cluster) in clusters {

@@ -30,7 +30,9 @@ pub async fn objects(lab: &Lab, only: Option<&Name>) -> Result<Vec<Value>> {
     for (index, cluster) in
         plan.lab.clusters.iter().enumerate().filter(|(_, it)| only.is_none_or(|name| it.name() == name))
     {
-        objects.extend(futures::future::try_join_all(addons::ALL.map(|it| it.objects(cluster))).await?.concat());
+        objects.extend(
+            futures::future::try_join_all(addons::ALL.map(|it| it.objects(cluster, &plan.lab.supply))).await?.concat(),
+        );
         objects.extend(addons::calico::resources(cluster, &plan.peerings[index].calico));
         objects.extend(metallb::resources(&plan, index).concat());
         objects.extend(crate::node::registry::discovery(&plan.lab).filter(|_| cluster.context.is_none()));

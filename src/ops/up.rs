@@ -29,6 +29,10 @@ impl Lab {
             return Err(error.hint(format!("pass `-f`, or use `kindlab start {0}` or `kindlab down {0}`", self.name())));
         }
         let began = Instant::now();
+        if !self.spec.supply.is_free() {
+            // What is missing or has changed would otherwise show only once the clusters are up.
+            super::watched("check the downloads", options, async |_| super::fetch::files(&self.spec).await).await?;
+        }
         let prepared = tokio::time::timeout(options.timeout, self.prepare(options)).await;
         let survey =
             prepared.unwrap_or_else(|_| Err(Error::failed("timed out: the container engine does not answer")))?;
@@ -79,8 +83,11 @@ impl Lab {
     fn record(&self, options: &Options) -> Result<()> {
         let store = Store::of(self.name())?;
         let earlier = store.record()?.map(|it| it.kubeconfigs).unwrap_or_default();
-        let kubeconfigs =
-            earlier.into_iter().chain([kubeconfig::target(options.kubeconfig.as_deref())]).unique().collect();
+        let kubeconfigs = earlier
+            .into_iter()
+            .chain((!options.is_private).then(|| kubeconfig::target(options.kubeconfig.as_deref())))
+            .unique()
+            .collect();
         store.save(&Record {
             format: FORMAT,
             input: self.input.clone(),

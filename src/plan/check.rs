@@ -17,6 +17,11 @@ use serde_json::json;
 pub fn all(lab: &Lab, problems: &mut Problems) {
     let plan = problems.is_empty().then(|| Plan::attempt(lab, &Existing::default(), problems)).flatten();
     patches(lab, problems);
+    for (path, cluster) in entries("clusters", &lab.clusters) {
+        for (path, name) in entries(&format!("{path}/addons"), &cluster.addons) {
+            problems.known(path, "add-on without settings", name, crate::addons::listable());
+        }
+    }
     let Some(plan) = plan else { return };
     problems.unique("container name", plan.members.iter().map(|it| (String::new(), &it.container)));
     for (path, router) in entries("routers", &plan.routers) {

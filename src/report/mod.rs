@@ -1,5 +1,6 @@
 //! The only code that prints. Data goes to standard output, and progress and errors to standard error.
 
+pub mod documents;
 pub mod plan;
 mod progress;
 pub mod summary;
@@ -28,13 +29,13 @@ pub fn remark(text: impl Display) {
     let _ = writeln!(std::io::stderr(), "{text}");
 }
 
+/// A container's log may hold control characters, which must not drive a terminal, and which XML cannot hold.
+fn printable(text: &str) -> String {
+    console::strip_ansi_codes(text).replace(|it: char| it.is_control() && !matches!(it, '\t' | '\n'), "")
+}
+
 fn indented(text: &str) -> String {
-    // A container's log may hold control characters, which must not drive the terminal.
-    text.lines()
-        .map(|line| {
-            format!("  {}", console::strip_ansi_codes(line).replace(|it: char| it.is_control() && it != '\t', ""))
-        })
-        .join("\n")
+    printable(text).lines().map(|line| format!("  {line}")).join("\n")
 }
 
 pub fn error(error: &Error) {

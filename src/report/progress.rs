@@ -81,8 +81,8 @@ impl Progress {
         }
     }
 
-    pub fn has_report(&self) -> bool {
-        self.report.lock().expect("never poisoned").is_some()
+    pub fn report(&self) -> Option<Report> {
+        self.report.lock().expect("never poisoned").clone()
     }
 
     /// Takes the live lines away, and returns the report of the run if there was one.
@@ -100,7 +100,7 @@ fn line(step: &StepReport) -> String {
         Status::Failed => style("failed ").red(),
         Status::NotRun | Status::Cancelled => style("not run").yellow(),
     };
-    let seconds = step.end.zip(step.start).map_or(0.0, |(end, start)| end - start);
+    let seconds = step.seconds();
     let notes =
         [summary::counts(step.changes.iter())].into_iter().chain(step.detail.clone()).filter(|it| !it.is_empty());
     let notes = notes.map(|it| if it.contains('\n') { format!("\n{}", indented(&it)) } else { indented(&it) });

@@ -3,7 +3,10 @@
 use super::{Cx, Milestone, Outcome, Scope, Step, titled};
 use crate::{
     addons::{self, metallb},
-    cluster::targets::Target,
+    cluster::{
+        Resource,
+        targets::{Target, Test},
+    },
     error::{Context, Result},
     object::{CRD, Object},
     plan::Plan,
@@ -42,7 +45,9 @@ pub fn steps(plan: &Plan, steps: &mut Vec<Step>) {
 
 /// The add-on's objects, fitted to the cluster.
 pub async fn manifest(cx: &Cx, cluster: usize, addon: usize) -> Result<&Vec<Object>> {
-    cx.clusters[cluster].manifests[addon].get_or_try_init(|| addons::ALL[addon].objects(cx.plan.cluster(cluster))).await
+    cx.clusters[cluster].manifests[addon]
+        .get_or_try_init(|| addons::ALL[addon].objects(cx.plan.cluster(cluster), &cx.plan.lab.supply))
+        .await
 }
 
 async fn define(cx: Cx, cluster: usize, addon: usize) -> Result<Outcome> {
@@ -74,8 +79,11 @@ async fn rolled_out(cx: Cx, cluster: usize, addon: usize) -> Result<Outcome> {
     if let Some(outcome) = super::cluster_gates::without_networking(&cx, cluster) {
         return Ok(outcome);
     }
-    let workloads = manifest(&cx, cluster, addon).await?.iter().filter(|it| it.is_workload());
-    let targets = workloads.map(|it| {
+    let objects = manifest(&cx, cluster, addon).await?;
+    let services = objects.iter().filter(|it| it.kind() == "APIService");
+    let services = services
+        .map(|it| Target::named(Resource::built_in(it.api_version(), it.kind(), false), None, it.name(), Test::Rule));
+    let targets = objects.iter().filter(|it| it.is_workload()).map(|it| {
         Target::workload(
             it.kind(),
             it.value["metadata"]["namespace"].as_str().unwrap_or("default"),
@@ -83,5 +91,5 @@ async fn rolled_out(cx: Cx, cluster: usize, addon: usize) -> Result<Outcome> {
             settings.nodes.len().max(1),
         )
     });
-    cx.gate(cluster, &targets.collect_vec()).await.map(|()| Outcome::default())
+    cx.gate(cluster, &targets.chain(services).collect_vec()).await.map(|()| Outcome::default())
 }

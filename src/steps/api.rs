@@ -54,10 +54,13 @@ async fn connect(cx: Cx, index: usize) -> Result<Outcome> {
         }
         Some(context) => {
             let api = Api::connect(kubeconfig::load(cx.options.kubeconfig.as_deref())?, Some(context)).await?;
-            api.get("/version")
-                .await
-                .with_context(|| format!("cannot use context `{context}`"))
-                .map_err(|it| it.of_kind(crate::error::ErrorKind::Failed))?;
+            api.get("/version").await.with_context(|| format!("cannot use context `{context}`")).map_err(
+                |it| match ["refused", "lookup"].iter().any(|sign| it.to_string().contains(sign)) {
+                    // Nothing that kindlab does will start this server.
+                    true => it.of_kind(crate::error::ErrorKind::Failed),
+                    false => it,
+                },
+            )?;
             // The first file chooses the context, so that no credential needs copying.
             home::write(
                 &own_file,
@@ -176,7 +179,7 @@ async fn export(cx: Cx, index: usize) -> Result<Outcome> {
     home::write(&cx.store.kubeconfig(cx.plan.cluster(index).name()), yaml::to_string(&config).as_bytes())?;
     let target = kubeconfig::target(cx.options.kubeconfig.as_deref());
     Ok(Outcome::did_if(
-        kubeconfig::merge(&target, &config).await?,
+        !cx.options.is_private && kubeconfig::merge(&target, &config).await?,
         Action::Changed,
         format!("file {}", target.display()),
     ))

@@ -45,6 +45,8 @@ pub struct Options {
     pub prune_all: bool,
     /// Told of each thing as it happens.
     pub events: Arc<dyn Fn(Event) + Send + Sync>,
+    /// Keeps the lab out of the user's kubeconfig.
+    pub(crate) is_private: bool,
 }
 
 impl Default for Options {
@@ -54,6 +56,7 @@ impl Default for Options {
             kubeconfig: None,
             recreate: false,
             prune_all: false,
+            is_private: false,
             events: Arc::new(|_| ()),
         }
     }

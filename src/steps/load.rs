@@ -10,6 +10,7 @@ use crate::{
     json::Json,
     node::containerd,
     plan::Plan,
+    supply::Supply,
 };
 use bytes::Bytes;
 use futures::{
@@ -57,7 +58,7 @@ async fn images(cx: &Cx, cluster: usize, addon: Option<usize>) -> Result<Vec<Ima
 
 async fn pull_group(cx: Cx, cluster: usize, addon: Option<usize>) -> Result<Outcome> {
     let (engine, images) = (cx.engine()?, images(&cx, cluster, addon).await?);
-    Ok(try_join_all(images.iter().map(|it| pull::ensure(engine, it, &cx.vigil)).collect_vec())
+    Ok(try_join_all(images.iter().map(|it| pull::ensure(engine, it, &cx.plan.lab.supply, &cx.vigil)).collect_vec())
         .await?
         .into_iter()
         .map(|it| it.1)
@@ -66,7 +67,7 @@ async fn pull_group(cx: Cx, cluster: usize, addon: Option<usize>) -> Result<Outc
 
 async fn load_group(cx: Cx, cluster: usize, addon: Option<usize>) -> Result<Outcome> {
     let nodes = cx.plan.cluster(cluster).named_nodes().map(|(name, _)| name.to_string()).collect_vec();
-    load(cx.engine()?, &nodes, &images(&cx, cluster, addon).await?, &cx.vigil).await
+    load(cx.engine()?, &nodes, &images(&cx, cluster, addon).await?, &cx.plan.lab.supply, &cx.vigil).await
 }
 
 /// What a node has, and how to add to it.
@@ -101,11 +102,17 @@ impl Store {
 }
 
 /// Loads images into the nodes that lack them, or that have another image of the same name.
-pub async fn load(engine: &Engine, nodes: &[String], images: &[Image], vigil: &Vigil) -> Result<Outcome> {
+pub async fn load(
+    engine: &Engine,
+    nodes: &[String],
+    images: &[Image],
+    supply: &Supply,
+    vigil: &Vigil,
+) -> Result<Outcome> {
     if images.is_empty() {
         return Ok(Outcome::default());
     }
-    let present = try_join_all(images.iter().map(|it| pull::ensure(engine, it, vigil)).collect_vec());
+    let present = try_join_all(images.iter().map(|it| pull::ensure(engine, it, supply, vigil)).collect_vec());
     let (present, stores) =
         tokio::try_join!(present, try_join_all(nodes.iter().map(|it| Store::of(engine, it)).collect_vec()))?;
     let (present, pulled): (Vec<_>, Vec<_>) = present.into_iter().unzip();

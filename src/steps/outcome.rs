@@ -103,6 +103,8 @@ pub enum Status {
 pub struct StepReport {
     /// Unique within the run.
     pub name: String,
+    /// Whether it is one of the lab's own gates.
+    pub gate: bool,
     /// How it ended.
     pub status: Status,
     /// Seconds from the start of the run.
@@ -119,8 +121,14 @@ pub struct StepReport {
     pub error: Option<Error>,
 }
 
+impl StepReport {
+    pub(crate) fn seconds(&self) -> f64 {
+        self.end.zip(self.start).map_or(0.0, |(end, start)| end - start)
+    }
+}
+
 /// A whole run.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Report {
@@ -143,6 +151,11 @@ pub struct Report {
 }
 
 impl Report {
+    /// For a run that failed before its first step.
+    pub(crate) fn of_refusal(lab: &str, error: &Error) -> Self {
+        Self { lab: lab.into(), error: Some(error.clone()), ..Self::default() }
+    }
+
     /// All that the run changed.
     pub fn changes(&self) -> impl Iterator<Item = &Change> {
         self.steps.iter().flat_map(|it| &it.changes)

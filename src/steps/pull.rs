@@ -7,10 +7,12 @@ use crate::{
         vigil::{Finding, Vigil},
     },
     engine::Engine,
-    error::{Context, Result},
+    error::{Context, Error, Result},
     image::Image,
+    lock::Digest,
     plan::Plan,
     readiness::Verdict,
+    supply::{self, Supply},
 };
 use bollard::models::ImageInspect;
 use indicatif::HumanBytes;
@@ -33,13 +35,40 @@ async fn pull(cx: Cx, image: Image) -> Result<Outcome> {
     if cx.plan.members.iter().filter(|it| it.image == image).all(in_use) {
         return Ok(Outcome::default());
     }
-    Ok(ensure(cx.engine()?, &image, &cx.vigil).await?.1)
+    Ok(ensure(cx.engine()?, &image, &cx.plan.lab.supply, &cx.vigil).await?.1)
 }
 
-pub async fn ensure(engine: &Engine, image: &Image, vigil: &Vigil) -> Result<(ImageInspect, Outcome)> {
-    if let Some(present) = engine.image(image).await? {
-        return Ok((present, Outcome::default()));
+/// The image, pulled if the engine lacks it, and held to the lock file's digest.
+pub async fn ensure(engine: &Engine, image: &Image, supply: &Supply, vigil: &Vigil) -> Result<(ImageInspect, Outcome)> {
+    let locked = supply.lock.as_ref().map(|it| it.image(image)).transpose()?.flatten();
+    let (present, outcome) = match engine.image(image).await? {
+        Some(present) => (present, Outcome::default()),
+        None if supply.offline => return Err(supply::unavailable(image)),
+        None => {
+            let exact = Image { digest: locked.map(Digest::to_string).or(image.digest.clone()), ..image.clone() };
+            download(engine, &exact, vigil).await?;
+            if exact != *image {
+                engine.tag(&exact, image).await?;
+            }
+            let pulled =
+                engine.image(image).await?.with_context(|| format!("the engine lost `{image}` after pulling it"))?;
+            (pulled, Outcome::did(Action::Created, format!("image {image}")))
+        }
+    };
+    let known = present.repo_digests.iter().flatten().filter_map(|it| it.parse::<Image>().ok());
+    let own = known.filter(|it| Image { tag: image.tag.clone(), ..it.clone() }.full_name() == image.full_name());
+    let digests = image.digest.clone().into_iter().chain(own.filter_map(|it| it.digest));
+    let digests: Vec<Digest> = digests.filter_map(|it| it.try_into().ok()).collect();
+    if let Some(locked) = locked.filter(|it| !digests.contains(it)) {
+        // The tag may be on something that the user built.
+        return Err(Error::failed(format!("the engine's `{image}` is not the lock file's, {locked}"))
+            .hint(format!("`docker rmi {image}` lets the locked one be pulled, and `kindlab lock` takes this one")));
     }
+    supply.gather(|all| drop(all.images.insert(image.clone(), digests.into_iter().next())));
+    Ok((present, outcome))
+}
+
+async fn download(engine: &Engine, image: &Image, vigil: &Vigil) -> Result<()> {
     let wait = Mutex::new(vigil.wait());
     let show = |findings| wait.lock().expect("never poisoned").record(findings);
     let waiting =
@@ -48,9 +77,5 @@ pub async fn ensure(engine: &Engine, image: &Image, vigil: &Vigil) -> Result<(Im
     let pulled =
         engine.pull(image, |done, total| waiting(format!("{} of {}", HumanBytes(done), HumanBytes(total)))).await;
     show(Vec::new());
-    pulled?;
-    Ok((
-        engine.image(image).await?.with_context(|| format!("the engine lost `{image}` after pulling it"))?,
-        Outcome::did(Action::Created, format!("image {image}")),
-    ))
+    pulled
 }

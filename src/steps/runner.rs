@@ -14,7 +14,9 @@ use tokio::time::Instant;
 pub async fn run(run: &Arc<Run>, steps: Vec<Step>) -> Report {
     let names: Vec<_> = steps.iter().map(|it| it.name.clone()).collect();
     let shown: Vec<_> = steps.iter().map(|it| is_shown(it, run.mode)).collect();
-    let mut observer = Observer { run, names: &names, shown: &shown, offset: run.began.elapsed(), first_failure: None };
+    let gates: Vec<_> = steps.iter().map(|it| it.scope == Scope::Gate).collect();
+    let mut observer =
+        Observer { run, gates: &gates, names: &names, shown: &shown, offset: run.began.elapsed(), first_failure: None };
     let mut death = None;
     let watch = async { death = Some(first_death(run).await) };
     let endings = graph::run(steps.into_iter().map(|it| task(run, it)).collect(), &mut observer, watch).await;
@@ -128,6 +130,7 @@ struct Observer<'a> {
     run: &'a Run,
     names: &'a [String],
     shown: &'a [bool],
+    gates: &'a [bool],
     /// How long after the start of the run the graph started.
     offset: Duration,
     first_failure: Option<usize>,
@@ -144,6 +147,7 @@ impl Observer<'_> {
         };
         StepReport {
             name: self.names[task].clone(),
+            gate: self.gates[task],
             status,
             start: timing.map(|it| (self.offset + it.start).as_secs_f64()),
             end: timing.map(|it| (self.offset + it.end).as_secs_f64()),

@@ -7,7 +7,7 @@ use serde_json::Value;
 pub struct Server {
     pub sandbox: Sandbox,
     server: ApiServer,
-    runtime: tokio::runtime::Runtime,
+    pub runtime: tokio::runtime::Runtime,
 }
 
 impl Server {
@@ -17,6 +17,10 @@ impl Server {
             runtime.block_on(ApiServer::start(&flags.iter().map(|it| it.to_string()).collect::<Vec<_>>())).unwrap();
         std::fs::copy(server.kubeconfig(), sandbox.path("kubeconfig")).unwrap();
         Self { sandbox, server, runtime }
+    }
+
+    pub fn client(&self) -> kube::Client {
+        self.server.client()
     }
 
     pub fn restart(&mut self) {

@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod commands;
+mod first_minute;
 mod patches;
 #[path = "../support/mod.rs"]
 mod support;

@@ -80,10 +80,15 @@ impl Bed {
             })
             .collect::<String>();
         self.ok("kindlab down");
-        assert_eq!(self.containers(), [""; 0]);
-        assert_eq!(self.ok(&format!("docker network ls --quiet --filter name={}", self.name)), "");
         let left = self.ok("docker volume ls --quiet");
         assert!(!volumes.split_whitespace().any(|it| left.contains(it)));
+        self.assert_gone();
+    }
+
+    #[track_caller]
+    pub fn assert_gone(&self) {
+        assert_eq!(self.containers(), [""; 0]);
+        assert_eq!(self.ok(&format!("docker network ls --quiet --filter name={}", self.name)), "");
         assert!(!std::fs::read_to_string(self.path("kubeconfig")).unwrap_or_default().contains(&self.name));
         assert!(!self.path(&format!("home/state/labs/{}", self.name)).exists());
     }

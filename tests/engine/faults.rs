@@ -1,29 +1,86 @@
 //! Kills, broken calls and concurrent runs.
 
-use crate::{bed::Bed, support::Ran};
-use rand::{Rng, SeedableRng};
+use crate::{
+    bed::Bed,
+    support::{Ran, kills},
+};
 use serde_json::json;
 use std::process::Stdio;
 
-/// `KINDLAB_KILLS` sets how many points are tried.
+/// Runs a command to count its calls. Then, for each point, kills it there and runs it again.
+fn converges(bed: &mut Bed, command: &str, points: usize, before: impl Fn(&Bed), after: impl Fn(&Bed)) {
+    let command = format!("kindlab {command}");
+    before(bed);
+    bed.write("calls", "").ok(&command);
+    // Polls make the count vary.
+    let (points, mut killed) = (kills(points, bed.calls().len() * 9 / 10), 0);
+    for call in &points {
+        before(bed);
+        bed.faults(json!([{"on": "", "action": "kill", "after": call}]));
+        killed += usize::from(bed.run(&command).code == 137);
+        bed.faults(json!([]));
+        bed.ok(&command);
+        after(bed);
+    }
+    println!("`{command}`: {killed} of {} runs were killed", points.len());
+    assert!(killed > 0);
+}
+
 #[test]
 #[ignore = "needs the test-bed"]
-fn killed_at_any_call_to_the_engine_the_same_command_finishes() {
+fn killed_at_any_call_to_the_engine_up_and_down_finish() {
     let mut bed = Bed::new();
-    bed.lab("routers: [{name: tor, asn: 64500}]\nclusters: [{workers: 1, metallb: {peers: [{router: tor}]}}]").up("");
-    let up_calls = bed.calls().len();
+    bed.lab("routers: [{name: tor, asn: 64500}]\nclusters: [{workers: 1, metallb: {peers: [{router: tor}]}}]");
+    converges(&mut bed, "up --timeout 90s", 4, Bed::down, |it| assert_eq!(it.containers().len(), 3));
     bed.down();
-    let (points, mut random) =
-        (std::env::var("KINDLAB_KILLS").map_or(5, |it| it.parse().unwrap()), rand::rngs::StdRng::seed_from_u64(1));
-    for point in 0..points {
-        // One point in each stretch of the run, so that every step gets some.
-        let after = random.gen_range(up_calls * point / points..=up_calls * (point + 1) / points) * 9 / 10;
-        for (command, after) in [("up --timeout 90s", after), ("down", random.gen_range(0..12))] {
-            bed.faults(json!([{"on": "", "action": "kill", "after": after}]));
-            println!("`{command}` killed at call {after}: exit {}", bed.run(&format!("kindlab {command}")).code);
-            bed.faults(json!([]));
-            bed.ok(&format!("kindlab {command}"));
+    bed.lab("routers: [{name: tor, asn: 64500}]\nclusters: [{}]");
+    converges(&mut bed, "down", 1, |it| drop(it.up("")), Bed::assert_gone);
+}
+
+#[test]
+#[ignore = "needs the test-bed"]
+fn killed_at_any_call_to_the_engine_a_scale_a_load_and_a_snapshot_finish() {
+    let mut bed = Bed::new();
+    let workers = |count: usize| move |bed: &Bed| drop(bed.up(&format!("--workers {count}")));
+    let has_nodes = |count: usize| {
+        move |bed: &Bed| {
+            assert_eq!((bed.ok("kubectl get nodes -o name").lines().count(), bed.containers().len()), (count, count))
         }
+    };
+    bed.lab("clusters: [{}]");
+    converges(&mut bed, "up --workers 2", 1, workers(1), has_nodes(3));
+    converges(&mut bed, "up --workers 1", 1, workers(2), has_nodes(2));
+    let image = format!("{}:1", bed.name);
+    let rebuild = |bed: &Bed| {
+        bed.run(&format!("docker rmi {image}"));
+        crate::images::import(bed, &image, &rand::random::<u64>().to_string());
+    };
+    converges(&mut bed, &format!("load {image}"), 1, rebuild, |it| {
+        assert_eq!(it.json(&format!("kindlab load {image}")), json!([]))
+    });
+    bed.ok(&format!("docker rmi {image}"));
+    bed.ok("kubectl create cm saved");
+    converges(
+        &mut bed,
+        "snapshot save one",
+        1,
+        |it| drop(it.run("kindlab snapshot rm one")),
+        |it| drop(it.eventually("kindlab status")),
+    );
+    let restored = |bed: &Bed| {
+        bed.eventually("kubectl get cm saved");
+        has_nodes(2)(bed);
+    };
+    converges(&mut bed, "snapshot restore one", 1, |it| drop(it.ok("kubectl delete cm saved")), restored);
+    bed.down();
+}
+
+#[test]
+#[ignore = "needs the test-bed"]
+fn ten_cycles_leave_nothing() {
+    let bed = Bed::new();
+    for _ in 0..10 {
+        bed.lab("clusters: [{}]").up("");
         bed.down();
     }
 }
@@ -43,6 +100,9 @@ fn passing_faults_are_outlasted_and_lasting_ones_named() {
     ]
     .map(|on| json!({"on": on, "action": "reset", "times": 1}));
     let busy = [
+        json!({"on": "GET /images/get", "action": "cut", "after": 1, "times": 1}),
+        json!({"on": "GET /networks", "action": "cut", "times": 1}),
+        json!({"on": "GET /containers/", "action": "cut", "after": 3, "times": 2}),
         json!({"on": "GET /containers/json", "action": {"status": 503}, "times": 2}),
         json!({"on": "kubeadm join", "action": {"status": 429}, "times": 2}),
     ];
@@ -52,6 +112,10 @@ fn passing_faults_are_outlasted_and_lasting_ones_named() {
     bed.down();
     bed.faults(json!([{"on": "POST /containers/create", "action": {"status": 500}}]));
     bed.run("kindlab up").exits(1, &["cannot create container", "fault injected"]);
+    bed.faults(json!([{"on": "GET /images/get", "action": "cut"}]));
+    bed.run("kindlab up --timeout 8s").exits(1, &["load images for the lab"]);
+    bed.faults(json!([]));
+    bed.down();
     bed.faults(json!([{"on": "-worker/start", "action": "stall"}]));
     bed.run("kindlab up --timeout 8s").exits(1, &[&format!("step `boot {}-worker` failed", bed.name), "timed out"]);
 }

@@ -3,7 +3,7 @@
 use crate::{bed::Bed, support::free_port};
 
 /// Puts an image with one file of this content into the engine.
-fn import(bed: &Bed, image: &str, content: &str) {
+pub fn import(bed: &Bed, image: &str, content: &str) {
     bed.write("image/file", content).ok("tar -C image -cf image.tar file");
     bed.ok(&format!("docker import image.tar {image}"));
 }
@@ -72,7 +72,20 @@ fn a_pull_uses_the_users_credentials() {
         .run("kindlab up")
         .exits(1, &["cannot pull image", &format!("docker login localhost:{port}")]);
     bed.sandbox.environment.push(("DOCKER_CONFIG", bed.path("logged-in").into()));
+    bed.run("kindlab up --offline").exits(1, &[&image, "has not been fetched"]);
     assert!(bed.up("").contains(&format!("created image {image}")));
+
+    // A lock outlasts a tag that moves, and never takes the place of an image of the user's.
+    let id = || bed.ok(&format!("docker inspect --format {{{{.Id}}}} {image}"));
+    let locked = id();
+    bed.ok("kindlab lock");
+    bed.ok(&format!("docker rmi {image}"));
+    import(&bed, &image, "moved");
+    bed.ok(&format!("docker push {image}"));
+    bed.run("kindlab up").exits(1, &["is not the lock file's"]);
+    bed.ok(&format!("docker rmi {image}"));
+    bed.ok("kindlab fetch");
+    assert_eq!((id(), bed.up("--offline")), (locked, vec![]));
     bed.ok(&format!("docker rmi {image}"));
 }
 

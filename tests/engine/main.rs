@@ -6,6 +6,7 @@ mod faults;
 mod gates;
 mod images;
 mod labs;
+mod library;
 mod lifecycle;
 mod networking;
 mod routers;

@@ -67,6 +67,15 @@ fn each_pinned_version_and_each_proxy_mode_comes_up() {
 }
 
 #[test]
+#[ignore = "needs stock images"]
+fn metrics_server_reports_on_a_node() {
+    assert!(is_stock());
+    let bed = Bed::new();
+    bed.lab("clusters: [{addons: [metrics-server]}]").up("");
+    bed.eventually("kubectl top nodes");
+}
+
+#[test]
 #[ignore = "needs a kernel with netem"]
 fn a_delay_slows_a_connection_and_is_listed() {
     let bed = Bed::new();

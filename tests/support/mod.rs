@@ -182,6 +182,16 @@ impl std::fmt::Display for Ran {
     }
 }
 
+/// The calls to kill a command at: one in each stretch of its run, so that every step gets some.
+///
+/// `KINDLAB_KILLS` multiplies their number.
+pub fn kills(points: usize, calls: usize) -> Vec<usize> {
+    use rand::{Rng, SeedableRng};
+    let points = points * std::env::var("KINDLAB_KILLS").map_or(1, |it| it.parse().unwrap());
+    let mut random = rand::rngs::StdRng::seed_from_u64(1);
+    (0..points).map(|it| (calls * it + random.gen_range(0..calls)) / points).collect()
+}
+
 pub fn free_port() -> u16 {
     TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }

@@ -54,9 +54,13 @@ pub async fn objects(plan: &Plan, step: &Step) -> Result<Vec<Object>> {
     Ok(objects)
 }
 
+pub fn download(manifest: &Manifest) -> Option<Download> {
+    Some(Download { url: manifest.url.clone()?, sha256: manifest.sha256.clone() })
+}
+
 async fn read(plan: &Plan, manifest: &Manifest) -> Result<Vec<Object>> {
-    let mut objects = match (&manifest.url, &manifest.kustomize) {
-        (Some(url), _) => Download { url: url.clone(), sha256: manifest.sha256.clone() }.objects().await?,
+    let mut objects = match (download(manifest), &manifest.kustomize) {
+        (Some(download), _) => download.objects(&plan.lab.supply).await?,
         (_, Some(directory)) => kustomize(&plan.lab.directory, directory).await?,
         _ => manifest.objects.clone(),
     };

@@ -14,13 +14,14 @@ use crate::{
     plan::Plan,
     process::{self, Output},
     steps::{Cx, Mode, Outcome},
+    supply::{self, Supply},
     yaml,
 };
 use itertools::Itertools;
 use serde_json::Value;
 use std::{
     ffi::{OsStr, OsString},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 async fn helm(kubeconfig: Option<&OsString>, arguments: &[impl AsRef<OsStr>], input: &[u8]) -> Result<Output> {
@@ -40,14 +41,51 @@ fn release<'a>(step: &'a Step, chart: &'a Helm) -> &'a str {
     chart.release.as_ref().unwrap_or(&step.name)
 }
 
+fn remote_flags(chart: &Helm, version: Option<&String>) -> impl Iterator<Item = String> + use<> {
+    let flags = [("repo", chart.repo.as_ref()), ("version", version.or(chart.version.as_ref()))];
+    flags.map(|(flag, value)| Some(format!("--{flag}={}", value?))).into_iter().flatten()
+}
+
+/// A remote chart's archive in the cache, unless helm may simply take what the network has.
+pub async fn archive(supply: &Supply, chart: &Helm) -> Result<Option<PathBuf>> {
+    if chart.is_local() || supply.is_free() {
+        return Ok(None);
+    }
+    let pull = async |version: Option<String>| {
+        let directory = tempfile::tempdir().context("cannot make a directory")?;
+        let place = [format!("--destination={}", directory.path().display()), "--".into(), chart.chart.clone()];
+        let words = ["pull".into()].into_iter().chain(remote_flags(chart, version.as_ref())).chain(place).collect_vec();
+        helm(None, &words, b"").await?.checked("`helm pull`")?;
+        let file = std::fs::read_dir(&directory)
+            .ok()
+            .and_then(|mut it| it.next()?.ok())
+            .context("helm pulled nothing")?
+            .path();
+        let shown = helm(None, &["show".as_ref(), "chart".as_ref(), file.as_os_str()], b"")
+            .await?
+            .checked("`helm show chart`")?;
+        let version = yaml::values("Chart.yaml", &shown.text())?.pop().map(|it| it["version"].plain());
+        Ok((std::fs::read(file).context("cannot read the chart")?, version))
+    };
+    let key = chart
+        .repo
+        .iter()
+        .map(|it| crate::download::shown(it))
+        .chain([chart.chart.clone()])
+        .chain(chart.version.clone())
+        .join(" ");
+    let bytes = supply.file(&key, None, pull).await.with_context(|| format!("cannot get chart `{}`", chart.chart))?;
+    Ok(Some(supply::directory()?.join(sha256(bytes))))
+}
+
 /// What names the release, its chart and its values. The values go in on standard input, where no other user sees them.
-fn arguments(plan: &Plan, step: &Step, chart: &Helm) -> Result<(Vec<String>, String)> {
+async fn arguments(plan: &Plan, step: &Step, chart: &Helm) -> Result<(Vec<String>, String)> {
     let local = |path: &Path| plan.lab.directory.join(path).to_string_lossy().into_owned();
-    let options = [("repo", &chart.repo), ("version", &chart.version)]
-        .into_iter()
-        .filter_map(|(flag, value)| Some(format!("--{flag}={}", value.as_ref()?)));
+    let cached = archive(&plan.lab.supply, chart).await?;
+    let options = remote_flags(chart, None).filter(|_| cached.is_none());
     let files = chart.values_files.iter().map(|it| local(it)).chain(["-".into()]).map(|it| format!("--values={it}"));
-    let source = if chart.is_local() { local(Path::new(&chart.chart)) } else { chart.chart.clone() };
+    let source =
+        cached.as_deref().or(chart.is_local().then_some(Path::new(&chart.chart))).map_or(chart.chart.clone(), local);
     let words = options.chain(files).chain([
         format!("--namespace={}", namespace(step)),
         "--".into(),
@@ -58,7 +96,7 @@ fn arguments(plan: &Plan, step: &Step, chart: &Helm) -> Result<(Vec<String>, Str
 }
 
 pub async fn objects(plan: &Plan, step: &Step, chart: &Helm) -> Result<Vec<Object>> {
-    let (words, values) = arguments(plan, step, chart)?;
+    let (words, values) = arguments(plan, step, chart).await?;
     let command = ["template", "--include-crds", "--no-hooks"].map(String::from).into_iter().chain(words).collect_vec();
     yaml::objects(
         &format!("chart {}", chart.chart),
@@ -104,7 +142,8 @@ pub async fn run(cx: &Cx, step: &Step, chart: &Helm) -> Result<Outcome> {
         return apply::deliver(cx, step, objects(&cx.plan, step, chart).await?).await;
     }
     let (cluster, name, namespace) = (cluster(cx, step), release(step, chart), namespace(step));
-    let (words, values) = arguments(&cx.plan, step, chart)?;
+    let (words, values) =
+        if cx.mode.only_judges() { Default::default() } else { arguments(&cx.plan, step, chart).await? };
     let digest = if cx.mode.only_judges() { String::new() } else { digest(&cx.plan, chart, &words, &values)? };
     let mut state = status(cx, cluster, namespace, name).await?;
     let mut is_current = state["info"]["status"] == "deployed" && state["info"]["description"] == digest;

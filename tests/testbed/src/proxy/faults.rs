@@ -10,6 +10,8 @@ pub enum Action {
     Status(u16),
     /// Forward the call, then drop the connection before its answer.
     Reset,
+    /// Forward the call, and break off in the middle of its answer.
+    Cut,
     /// Never answer.
     Stall,
     /// Send SIGKILL to the command while the call goes on.

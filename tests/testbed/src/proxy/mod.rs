@@ -126,6 +126,15 @@ impl Proxy {
         if fault == Some(Action::Reset) {
             bail!("connection reset by the test-bed");
         }
+        if fault == Some(Action::Cut) {
+            let (mut head, incoming) = response.into_parts();
+            let whole = incoming.collect().await?.to_bytes();
+            head.headers.remove(header::TRANSFER_ENCODING);
+            head.headers.insert(header::CONTENT_LENGTH, whole.len().into());
+            // Of unknown length, so that the header stands.
+            let half = futures::stream::iter([Ok(hyper::body::Frame::data(whole.slice(..whole.len() / 2)))]);
+            return Ok(Response::from_parts(head, http_body_util::StreamBody::new(half).boxed()));
+        }
         if response.status() == StatusCode::SWITCHING_PROTOCOLS {
             let upstream = hyper::upgrade::on(&mut response);
             tokio::spawn(async move {

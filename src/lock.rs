@@ -1,0 +1,95 @@
+//! A lock file: the digest of every image, manifest and chart of a lab.
+
+use crate::{
+    error::{Context, Error, ErrorKind, Result},
+    image::Image,
+    yaml,
+};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+
+const API_VERSION: &str = "kindlab/v1";
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Lock {
+    api_version: String,
+    kind: String,
+    /// An image that was built here has no digest.
+    pub images: BTreeMap<Image, Option<Digest>>,
+    /// Manifests by URL, and charts by reference.
+    pub downloads: BTreeMap<String, Pin>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Pin {
+    pub digest: Digest,
+    /// The version that a chart's reference came to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
+}
+
+/// `sha256:` and 64 hexadecimal digits.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Digest(String);
+
+impl Digest {
+    pub fn of(bytes: &[u8]) -> Self {
+        Self(format!("sha256:{}", crate::json::sha256(bytes)))
+    }
+
+    pub fn hex(&self) -> &str {
+        &self.0["sha256:".len()..]
+    }
+}
+
+impl TryFrom<String> for Digest {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        match text.strip_prefix("sha256:").is_some_and(|it| hex::decode(it).is_ok_and(|it| it.len() == 32)) {
+            true => Ok(Self(text.to_lowercase())),
+            false => Err(format!("`{text}` is not a SHA-256 digest")),
+        }
+    }
+}
+
+impl std::fmt::Display for Digest {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl Lock {
+    pub fn parse(name: &str, text: &str) -> Result<Self> {
+        let read = || {
+            let document = yaml::values(name, text)?.into_iter().rfind(|it| !it.is_null()).unwrap_or_default();
+            match document["apiVersion"] == API_VERSION && document["kind"] == "Lock" {
+                true => serde_json::from_value(document).map_err(Error::from_source),
+                false => None.context("it is not one of kindlab's lock files"),
+            }
+        };
+        let refuse =
+            |error: Error| error.within(format!("cannot use `{name}`")).hint("remove it, and run `kindlab lock`");
+        read().map_err(|error| refuse(error).of_kind(ErrorKind::Input))
+    }
+
+    pub fn to_yaml(&self) -> String {
+        let whole = Self { api_version: API_VERSION.into(), kind: "Lock".into(), ..self.clone() };
+        format!("# Written by `kindlab lock`.\n{}", yaml::to_string(&serde_json::json!(whole)))
+    }
+
+    pub fn image(&self, image: &Image) -> Result<Option<&Digest>> {
+        self.images.get(image).map(Option::as_ref).ok_or_else(|| lacks(&image.to_string()))
+    }
+
+    pub fn download(&self, key: &str) -> Result<&Pin> {
+        self.downloads.get(key).ok_or_else(|| lacks(key))
+    }
+}
+
+fn lacks(what: &str) -> Error {
+    Error::input(format!("the lock file does not have `{what}`")).hint("run `kindlab lock` again")
+}
