@@ -1,8 +1,8 @@
 //! Manifests from the web.
 
 use crate::{
+    digest::{Digest, sha256},
     error::{Context, Error, ErrorKind, Result},
-    json::sha256,
     object::Object,
     supply::Supply,
     yaml,
@@ -17,13 +17,17 @@ pub struct Download {
 
 /// A URL without its credentials and query, which may be secret.
 pub fn shown(url: &str) -> String {
-    reqwest::Url::parse(url).map_or(url.into(), |it| format!("{}{}", it.origin().ascii_serialization(), it.path()))
+    let plain =
+        |it: url::Url| format!("{}://{}", it.scheme(), &it[url::Position::BeforeHost..url::Position::AfterPath]);
+    url::Url::parse(url).map_or(url.into(), plain)
 }
 
-/// Every TLS client needs this first.
-pub fn install_crypto() {
-    #[allow(deprecated, reason = "ring lacks only post-quantum key exchange, and builds without CMake")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+/// A URL as a lock file has it. That is committed, so what may be secret goes in only as a digest.
+pub fn key(url: &str) -> String {
+    match shown(url) {
+        whole if whole.trim_end_matches('/') == url.trim_end_matches('/') => url.into(),
+        part => format!("{part}#{}", &sha256(url)[..8]),
+    }
 }
 
 impl Download {
@@ -32,12 +36,10 @@ impl Download {
     }
 
     pub async fn objects(&self, supply: &Supply) -> Result<Vec<Object>> {
-        let (name, stated) =
-            (shown(&self.url), self.sha256.as_ref().and_then(|it| format!("sha256:{it}").try_into().ok()));
-        // A lock file is committed, so what may be secret in a URL goes in only as a digest.
-        let key = if name == self.url { name.clone() } else { format!("{name}#{}", &sha256(&self.url)[..8]) };
+        let (name, stated) = (shown(&self.url), self.sha256.as_deref().and_then(Digest::from_hex));
         let get = async |_| Ok((self.fetch().await?, None));
-        let bytes = supply.file(&key, stated, get).await.with_context(|| format!("cannot download `{name}`"))?;
+        let bytes =
+            supply.file(&key(&self.url), stated, get).await.with_context(|| format!("cannot download `{name}`"))?;
         let parse = move || {
             yaml::objects(
                 &name,
@@ -54,7 +56,7 @@ impl Download {
                 PathBuf::from(mirror).join(url.host_str().unwrap_or_default()).join(url.path().trim_start_matches('/'));
             return std::fs::read(&path).with_context(|| format!("KINDLAB_MIRROR has no `{}`", path.display()));
         }
-        install_crypto();
+        crate::tls::install_crypto();
         let client = reqwest::Client::builder()
             .connect_timeout(Duration::from_secs(10))
             .read_timeout(Duration::from_secs(20))

@@ -1,5 +1,6 @@
 //! Image references.
 
+use crate::digest::Digest;
 use std::{fmt, str::FromStr};
 
 /// `[registry/]repository[:tag][@digest]`.
@@ -7,7 +8,7 @@ use std::{fmt, str::FromStr};
 pub struct Image {
     pub(crate) repository: String,
     pub(crate) tag: Option<String>,
-    pub(crate) digest: Option<String>,
+    pub(crate) digest: Option<Digest>,
 }
 
 impl Image {
@@ -47,17 +48,12 @@ impl FromStr for Image {
             word.starts_with(|it: char| it.is_ascii_alphanumeric() || it == '_')
                 && word.chars().all(|it| it.is_ascii_alphanumeric() || extra.contains(it))
         };
-        let is_digest = |it: &str| {
-            it.strip_prefix("sha256:")
-                .is_some_and(|hex| hex.len() == 64 && hex.bytes().all(|it| it.is_ascii_hexdigit()))
-        };
+        let digest = digest.map(|it| Digest::try_from(it.to_owned())).transpose();
         match repository.split('/').all(|it| is_word(it, "._-:"))
             && tag.is_none_or(|it| is_word(it, "._-"))
-            && digest.is_none_or(is_digest)
+            && digest.is_ok()
         {
-            true => {
-                Ok(Self { repository: repository.into(), tag: tag.map(String::from), digest: digest.map(String::from) })
-            }
+            true => Ok(Self { repository: repository.into(), tag: tag.map(String::from), digest: digest? }),
             false => Err(format!("`{text}` is not an image reference; write one like `registry.example/app:1.2`")),
         }
     }
@@ -90,6 +86,11 @@ mod tests {
 
     proptest! {
         #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn every_well_formed_reference_is_taken(text in "([a-z]{1,3}(\\.io|:50)/)?[a-z]{1,3}(/[a-z]{1,3})?(:[a-zA-Z0-9][a-z0-9.-]{0,3})?(@sha256:[0-9a-f]{64})?") {
+            prop_assert_eq!(text.parse::<Image>().map(|it| it.to_string()), Ok(text));
+        }
 
         #[test]
         fn a_reference_reads_back_and_stays_inside_a_url_path(text in "[a-b0-1/:.@?& -]{0,9}") {

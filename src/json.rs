@@ -54,7 +54,3 @@ pub fn without_unset(mut value: Value) -> Value {
     value.items_mut().iter_mut().for_each(|it| *it = without_unset(it.take()));
     value
 }
-
-pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
-    hex::encode(<sha2::Sha256 as sha2::Digest>::digest(bytes))
-}

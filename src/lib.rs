@@ -17,6 +17,7 @@ mod addons;
 mod api_server;
 mod archive;
 mod cluster;
+mod digest;
 mod download;
 mod engine;
 mod error;
@@ -41,12 +42,14 @@ mod steps;
 mod store;
 mod supply;
 mod templates;
+mod tls;
 mod yaml;
 
 #[doc(hidden)]
 pub mod cli;
 mod report;
 
+#[doc(hidden)]
 pub use api_server::ApiServer;
 pub use cluster::apply::{Action, Change};
 pub use error::{Error, ErrorKind, Result};

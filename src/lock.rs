@@ -1,6 +1,7 @@
 //! A lock file: the digest of every image, manifest and chart of a lab.
 
 use crate::{
+    digest::Digest,
     error::{Context, Error, ErrorKind, Result},
     image::Image,
     yaml,
@@ -28,38 +29,6 @@ pub struct Pin {
     /// The version that a chart's reference came to.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,
-}
-
-/// `sha256:` and 64 hexadecimal digits.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(try_from = "String")]
-pub struct Digest(String);
-
-impl Digest {
-    pub fn of(bytes: &[u8]) -> Self {
-        Self(format!("sha256:{}", crate::json::sha256(bytes)))
-    }
-
-    pub fn hex(&self) -> &str {
-        &self.0["sha256:".len()..]
-    }
-}
-
-impl TryFrom<String> for Digest {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        match text.strip_prefix("sha256:").is_some_and(|it| hex::decode(it).is_ok_and(|it| it.len() == 32)) {
-            true => Ok(Self(text.to_lowercase())),
-            false => Err(format!("`{text}` is not a SHA-256 digest")),
-        }
-    }
-}
-
-impl std::fmt::Display for Digest {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.write_str(&self.0)
-    }
 }
 
 impl Lock {

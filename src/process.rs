@@ -20,6 +20,15 @@ pub fn command(program: impl AsRef<OsStr>) -> Command {
     command
 }
 
+/// Finishes async work from inside a `drop`, which may be blocking the very runtime that it would need.
+pub fn finish_now<T: Send, F: Future<Output = Result<T>>>(work: impl FnOnce() -> F + Send) -> Result<T> {
+    let run = || {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+        runtime.context("cannot start a runtime")?.block_on(work())
+    };
+    std::thread::scope(|scope| scope.spawn(run).join()).unwrap_or_else(|_| Err(Error::failed("cleaning up panicked")))
+}
+
 /// Kills a child's whole process group when dropped, unless it has ended by itself.
 pub struct Group(pub Child);
 

@@ -12,7 +12,7 @@ use crate::{
 };
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use std::path::PathBuf;
+use std::{collections::HashSet, path::PathBuf};
 
 /// Of `lab.json`, and of the directory's layout.
 pub const FORMAT: u32 = 1;
@@ -86,17 +86,18 @@ impl Store {
         entries.filter_map(|it| crate::cluster::kubeconfig::read(&it.path()).ok()).collect()
     }
 
-    /// Whether links may have faults. The containers know which, but asking them all takes time.
-    pub fn is_faulted(&self) -> bool {
-        self.directory.join("faulted").exists()
+    /// The containers whose links may have faults. They know which, but asking them all takes time.
+    pub fn faulted(&self) -> HashSet<String> {
+        let entries = std::fs::read_dir(self.directory.join("faulted")).into_iter().flatten().flatten();
+        entries.filter_map(|it| it.file_name().into_string().ok()).collect()
     }
 
-    pub fn set_faulted(&self, is_faulted: bool) -> Result<()> {
-        let path = self.directory.join("faulted");
-        if is_faulted {
-            home::write(&path, b"").map(drop)
-        } else {
-            std::fs::remove_file(path).context("cannot record the lab")
+    pub fn set_faulted(&self, container: &str, is_faulted: bool) -> Result<()> {
+        let path = self.directory.join("faulted").join(container);
+        match is_faulted {
+            true => home::write(&path, b"").map(drop),
+            false if path.exists() => std::fs::remove_file(path).context("cannot record the lab"),
+            false => Ok(()),
         }
     }
 

@@ -1,10 +1,10 @@
 //! Where a lab's manifests and charts come from: the cache if their digest is known, and otherwise the network.
 
 use crate::{
+    digest::{Digest, sha256},
     error::{Context, Error, Result},
     home,
-    json::sha256,
-    lock::{Digest, Lock, Pin},
+    lock::{Lock, Pin},
 };
 use std::{
     path::PathBuf,

@@ -153,8 +153,10 @@ fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|it| !it.is_empty())
 }
 
-fn kind_name() -> Result<Option<Name>> {
+/// kind's variable does not rename a lab file.
+fn kind_name(input: &Input) -> Result<Option<Name>> {
     variable("KIND_CLUSTER_NAME")
+        .filter(|_| !input.is_lab_file())
         .map(|it| it.parse().map_err(|it| Error::input(it).within("KIND_CLUSTER_NAME cannot be used")))
         .transpose()
 }
@@ -168,7 +170,7 @@ impl LabFile {
         let path = self.file.as_deref().or(Some(Path::new(DEFAULT_FILE)).filter(|it| it.exists()));
         let input = path.map_or(Ok(Input::default()), Input::file)?;
         let overrides = Overrides {
-            name: if self.name.is_some() || input.is_lab_file() { self.name.clone() } else { kind_name()? },
+            name: if self.name.is_some() { self.name.clone() } else { kind_name(&input)? },
             image: self.image.clone(),
             vars: self.set.clone(),
             workers: self.workers,
@@ -213,10 +215,9 @@ impl Which {
             (Some(name), _) => Ok(Some(name.clone())),
             (None, Some(path)) => {
                 let input = Input::file(path)?;
-                let from_environment = if input.is_lab_file() { None } else { kind_name()? };
-                from_environment.map_or_else(|| input.lab_name(), Ok).map(Some)
+                kind_name(&input)?.map_or_else(|| input.lab_name(), Ok).map(Some)
             }
-            (None, None) => kind_name(),
+            (None, None) => kind_name(&Input::default()),
         }
     }
 

@@ -97,8 +97,8 @@ pub fn main() -> ExitCode {
             result = cli.command.run(&mut session) => result,
         }
     });
-    // Dropping the tasks ends the programs that they started.
-    runtime.shutdown_timeout(Duration::from_millis(300));
+    // Dropping the tasks ends the programs that they started, and lifts a trial's fault.
+    runtime.shutdown_timeout(Duration::from_millis(800));
     let Err(error) = result else { return ExitCode::from(session.exit_code) };
     session.fail(&error);
     report::error(&error);

@@ -27,7 +27,7 @@ pub struct Reply {
 impl Api {
     /// Without a context, the kubeconfig's current one.
     pub async fn connect(kubeconfig: Kubeconfig, context: Option<&str>) -> Result<Self> {
-        crate::download::install_crypto();
+        crate::tls::install_crypto();
         if let Some(wanted) = context.filter(|wanted| !kubeconfig.contexts.iter().any(|it| it.name == *wanted)) {
             let hint = crate::error::suggest(wanted, kubeconfig.contexts.iter().map(|it| &it.name));
             return Err(Error::input(format!("the kubeconfig has no context named `{wanted}`")).hint(hint));

@@ -7,8 +7,9 @@ use super::{
     vigil::Vigil,
 };
 use crate::{
+    digest::sha256,
     error::{Context, Error, Result},
-    json::{Json, sha256},
+    json::Json,
     object::{CRD, GroupKind, Object, ObjectId},
     readiness,
 };

@@ -102,17 +102,15 @@ impl Api {
     }
 
     /// Every resource, the core group's first and each group's preferred version before its others.
-    pub async fn all_resources(&self) -> Result<Vec<Resource>> {
+    ///
+    /// An aggregated API that is down must not hide the rest, so a group's error comes beside them.
+    async fn all_resources(&self) -> Result<(Vec<Resource>, Option<Error>)> {
         let groups = self.get("/apis").await?.unwrap_or_default();
         let versions =
             groups["groups"].items().iter().flat_map(|it| it["versions"].items()).map(|it| it["groupVersion"].text());
         let found = join_all(["v1"].into_iter().chain(versions).map(|it| self.resources(it, true)).collect_vec()).await;
-        // An aggregated API that is down must not hide the rest.
-        let (mut all, mut found) = (Vec::new(), found.into_iter());
-        for cell in found.next().transpose()?.into_iter().chain(found.flatten()) {
-            all.extend(cell.get().into_iter().flatten().cloned());
-        }
-        Ok(all)
+        let (cells, errors): (Vec<_>, Vec<_>) = found.into_iter().partition_result();
+        Ok((cells.iter().flat_map(|it| it.get()).flatten().cloned().collect(), errors.into_iter().next()))
     }
 
     /// `deploy`, `Deployment`, `deployments.apps` or `deployments.v1.apps`.
@@ -135,16 +133,17 @@ impl Api {
                 return Ok(found.clone());
             }
         }
-        let all = self.all_resources().await?;
-        let unknown = || {
-            Error::failed(format!("the cluster has no kind called `{word}`"))
-                .hint(suggest(name, all.iter().map(|it| &it.plural).unique()))
+        let (all, unanswered) = self.all_resources().await?;
+        let unknown = || match unanswered {
+            Some(error) => error.within(format!("no kind is called `{word}` in the API groups that answer")),
+            None => Error::failed(format!("the cluster has no kind called `{word}`"))
+                .hint(suggest(name, all.iter().map(|it| &it.plural).unique())),
         };
         all.iter().find(matches).cloned().ok_or_else(unknown)
     }
 
     pub async fn unknown_kind(&self, api_version: &str, kind: &str) -> Error {
-        let all = self.all_resources().await.unwrap_or_default();
+        let (all, _) = self.all_resources().await.unwrap_or_default();
         let hint = match all.iter().find(|it| it.kind.kind == kind) {
             Some(other) => format!("did you mean `apiVersion: {}`?", other.api_version),
             None => Some(suggest(kind, all.iter().map(|it| &it.kind.kind).unique()))

@@ -27,12 +27,9 @@ impl Engine {
         let (credentials, trouble) =
             credentials(image.registry()).await.map_or_else(|error| (None, Some(error)), |it| (it, None));
         // An empty tag would pull every tag.
-        let tag = image.digest.as_deref().unwrap_or(image.tag_or_latest());
-        let options = CreateImageOptions {
-            from_image: Some(image.repository.clone()),
-            tag: Some(tag.into()),
-            ..Default::default()
-        };
+        let tag = image.digest.as_ref().map_or(image.tag_or_latest().into(), ToString::to_string);
+        let options =
+            CreateImageOptions { from_image: Some(image.repository.clone()), tag: Some(tag), ..Default::default() };
         let mut layers = HashMap::new();
         let pulled = self.docker.create_image(Some(options), None, credentials).try_for_each(|event| {
             if let (Some(layer), Some(detail), Some("Downloading")) =
@@ -56,6 +53,12 @@ impl Engine {
                 _ => error.hint("check the name and the network, or put the image into the engine with `docker load`"),
             }
         })
+    }
+
+    pub async fn is_published(&self, image: &Image) -> Result<bool> {
+        let credentials = credentials(image.registry()).await.ok().flatten();
+        let found = unless(&[401, 403, 404], self.docker.inspect_registry_image(&image.to_string(), credentials).await);
+        found.map(|it| it.is_some()).with_context(|| format!("cannot ask the registry for `{image}`"))
     }
 
     pub async fn tag(&self, image: &Image, name: &Image) -> Result<()> {

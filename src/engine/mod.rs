@@ -29,7 +29,7 @@ pub struct Engine {
 
 impl Engine {
     pub async fn connect() -> Result<Self> {
-        crate::download::install_crypto();
+        crate::tls::install_crypto();
         let default = if cfg!(windows) { "npipe:////./pipe/docker_engine" } else { "unix:///var/run/docker.sock" };
         let mut address = bollard::context::resolve_host(default).context("cannot read the Docker context")?;
         let provider = std::env::var("KIND_EXPERIMENTAL_PROVIDER").unwrap_or_default();

@@ -7,6 +7,7 @@ use serde_json::json;
 use std::net::IpAddr;
 
 const MTU: &str = "com.docker.network.driver.mtu";
+const GATEWAY_MODE: &str = "com.docker.network.bridge.gateway_mode_ipv";
 const IPV6_LABEL: &str = "io.kindlab.ipv6";
 
 #[derive(Debug, Clone)]
@@ -52,12 +53,16 @@ impl Engine {
         (ipv4, dynamic): (Ipv4Net, Ipv4Net),
         ipv6: Option<Ipv6Net>,
         mtu: Option<&str>,
+        is_routed: bool,
     ) -> Result<()> {
         let gateway = |subnet: IpNet| -> Option<IpAddr> { subnet.hosts().find(|it| *it != subnet.network()) };
         let ipv4 = json!({"Subnet": ipv4, "IPRange": dynamic, "Gateway": gateway(ipv4.into())});
         let ranges: Vec<_> =
             [ipv4].into_iter().chain(ipv6.map(|it| json!({"Subnet": it, "Gateway": gateway(it.into())}))).collect();
-        let body = json!({"Name": name, "Driver": "bridge", "EnableIPv6": ipv6.is_some(), "IPAM": {"Config": ranges}, "Options": {MTU: mtu}, "Labels": {LAB_LABEL: lab, IPV6_LABEL: ipv6}});
+        // From Docker 28, a packet for a container is otherwise dropped on every bridge but that container's own.
+        let mode = (is_routed && self.api_version() >= (1, 48)).then_some("nat-unprotected");
+        let options = json!({MTU: mtu, format!("{GATEWAY_MODE}4"): mode, format!("{GATEWAY_MODE}6"): mode.filter(|_| ipv6.is_some())});
+        let body = json!({"Name": name, "Driver": "bridge", "EnableIPv6": ipv6.is_some(), "IPAM": {"Config": ranges}, "Options": options, "Labels": {LAB_LABEL: lab, IPV6_LABEL: ipv6}});
         self.docker
             .create_network(request(body)?)
             .await

@@ -8,12 +8,13 @@ pub use measurement::Measurement;
 
 use crate::{
     cluster::vigil::{Finding, Vigil},
-    engine::Container,
+    engine::{Container, Engine},
     error::{Error, Result},
     faults::Injector,
-    lab::{Name, step::Failover},
-    plan::Member,
+    lab::{Name, fault::Fault, step::Failover},
+    plan::{Member, Plan},
     readiness::Verdict,
+    retry::briefly,
     router::{self, State},
 };
 use futures::future::{join_all, try_join_all};
@@ -42,6 +43,23 @@ struct Scene<'a> {
     patience: SignedDuration,
 }
 
+/// Lifts the fault of a trial that Ctrl-C or a deadline cuts short.
+struct Unfinished<'a> {
+    plan: &'a Plan,
+    fault: &'a Fault,
+}
+
+impl Drop for Unfinished<'_> {
+    fn drop(&mut self) {
+        let Self { plan, fault } = *self;
+        let lift =
+            async || briefly(|| async { Injector { engine: &Engine::connect().await?, plan }.lift(fault).await }).await;
+        if let Err(error) = crate::process::finish_now(lift) {
+            tracing::error!(%error, %fault, "a fault is left in force");
+        }
+    }
+}
+
 impl Experiment<'_> {
     pub async fn measure(&self, client: &Name) -> Result<Measurement> {
         let Injector { engine, plan } = self.injector;
@@ -52,6 +70,7 @@ impl Experiment<'_> {
         let before = containers.iter().zip(states).filter_map(|(name, it)| Some((name, it.ok()?.ok()?))).collect_vec();
         let hold = before.iter().flat_map(|(_, it)| it.sessions.values()).map(|it| it.hold_time_ms).max();
         let scene = Scene { client, router, to, patience: SignedDuration::from_millis(hold.unwrap_or(60_000) + 5_000) };
+        let neighbour = self.injector.neighbour(client, to).await?;
         let mut trials = Vec::new();
         for number in 1..=self.settings.trials.map_or(3, |it| it.0) {
             let mut wait = self.vigil.wait();
@@ -60,6 +79,15 @@ impl Experiment<'_> {
             wait.record(Vec::new());
             trials.push(trial.map_err(|it| it.within(format!("trial {number}")))?);
             try_join_all(before.iter().map(|(name, state)| self.recovery(name, state, to)).collect_vec()).await?;
+            // An L2 address returns to its first node once that is back.
+            let is_back = || async {
+                let verdict = Verdict::when(
+                    self.injector.neighbour(client, to).await? == neighbour,
+                    || "another node still has it",
+                );
+                Ok(vec![Finding::about(to.ip().to_string(), verdict)])
+            };
+            self.vigil.poll(Duration::from_millis(500), is_back).await?;
         }
         let (fault, client, router) =
             (self.settings.fault.clone(), client.name.clone(), router.map(|it| it.name.clone()));
@@ -102,8 +130,11 @@ impl Experiment<'_> {
             };
             Ok(Trial::of(recording, &log, began))
         };
+        let unfinished = Unfinished { plan: self.injector.plan, fault };
         let trial = observe.await;
-        self.injector.lift(fault).await.and(trial)
+        self.injector.lift(fault).await?;
+        std::mem::forget(unfinished);
+        trial
     }
 
     /// Waits until a router has every session that it had, and every next hop to the target and to the lab's networks.

@@ -15,12 +15,14 @@ use std::{
 /// A request has failed once this many more have been sent, which takes at least a quarter of a second.
 const IN_FLIGHT: usize = 25;
 
+/// The kernel completes handshakes for a frozen program, so a request needs a reply or a close.
+///
 /// Both scripts end with their standard input, and so with kindlab. Neither runs a program for each turn it takes.
-const CONNECT: &str = r#"turn=0
+const CONNECT: &str = r#"turn=0; trap "" PIPE
 while read -t 0.01; [ $? -gt 128 ]; do
   sent=$EPOCHREALTIME; echo $sent
   kill ${tries[turn]}
-  { exec 3<>"/dev/tcp/$0/$1" && echo $sent answered; } &
+  { exec 3<>"/dev/tcp/$0/$1" && { printf 'HEAD / HTTP/1.0\r\n\r\n' >&3; read -n 1 -u 3; echo $sent answered; }; } &
   tries[turn]=$!; turn=$(((turn + 1) % $2))
 done 2>/dev/null; kill ${tries[@]}"#;
 const FOLLOW: &str = r#"exec 3< <(echo; exec ip monitor route); monitor=$!

@@ -3,6 +3,7 @@
 pub mod tc;
 
 use crate::{
+    cluster::vigil::Vigil,
     engine::{Container, Engine},
     error::{Context, Error, Result},
     json::Json,
@@ -10,13 +11,14 @@ use crate::{
         Name,
         fault::{Fault, Link},
     },
-    plan::{Member, Plan},
+    node::systemd::await_systemd,
+    plan::{Member, Plan, Purpose},
     store::Store,
 };
 use futures::future::try_join_all;
 use itertools::Itertools;
 use jiff::Timestamp;
-use std::{mem::discriminant, time::Duration};
+use std::{mem::discriminant, net::SocketAddr, time::Duration};
 use tc::{Effect, Mark};
 
 #[derive(Clone, Copy)]
@@ -26,7 +28,7 @@ pub struct Injector<'a> {
 }
 
 /// A line of bash that prints the time. All of a lab's containers share one kernel, and so one clock.
-pub const PRINT_TIME: &str = "echo $EPOCHREALTIME";
+const PRINT_TIME: &str = "echo $EPOCHREALTIME";
 
 /// Takes what [`PRINT_TIME`] printed, whatever the locale's decimal sign.
 pub fn time(text: &str) -> Option<Timestamp> {
@@ -43,21 +45,32 @@ async fn shell(engine: &Engine, container: &str, script: &str) -> Result<String>
 }
 
 async fn marks(engine: &Engine, container: &str) -> Result<Vec<Mark>> {
-    Ok(tc::marks(&shell(engine, container, tc::LIST).await?))
+    match engine.run(container, &["bash", "-ec", tc::LIST]).await? {
+        // Without the programs, no fault can have gone in.
+        output if matches!(output.code, 126 | 127) => Ok(Vec::new()),
+        output => Ok(tc::marks(&output.checked(&format!("`tc` in `{container}`"))?.text())),
+    }
 }
 
 /// Thaws a container, and takes away the marks that are `chosen`.
-pub async fn clear(engine: &Engine, container: &Container, chosen: impl Fn(&Mark) -> bool) -> Result<()> {
+pub async fn clear(
+    engine: &Engine,
+    store: &Store,
+    container: &Container,
+    chosen: impl Fn(&Mark) -> bool,
+) -> Result<()> {
+    let (name, mut kept) = (&container.name, Vec::new());
     if container.is_paused() {
-        engine.set_paused(&container.name, false).await?;
+        engine.set_paused(name, false).await?;
     }
-    if container.is_paused() || container.is_running() {
-        let removals = marks(engine, &container.name).await?.into_iter().filter(chosen).map(|it| it.removal).join("\n");
-        if !removals.is_empty() {
-            shell(engine, &container.name, &removals).await?;
+    if (container.is_paused() || container.is_running()) && store.faulted().contains(name) {
+        let gone: Vec<_>;
+        (gone, kept) = marks(engine, name).await?.into_iter().partition(chosen);
+        if !gone.is_empty() {
+            shell(engine, name, &gone.iter().map(|it| &it.removal).join("\n")).await?;
         }
     }
-    Ok(())
+    store.set_faulted(name, !kept.is_empty())
 }
 
 impl Injector<'_> {
@@ -99,10 +112,29 @@ impl Injector<'_> {
                 victims.iter().enumerate().map(shun).collect()
             }
         };
-        Store::of(self.plan.lab.name())?.set_faulted(true)?;
-        let run = async |name: &str, script| shell(engine, name, &format!("{script}{PRINT_TIME}")).await;
+        let store = Store::of(self.plan.lab.name())?;
+        let run = async |name: &str, script| {
+            store.set_faulted(name, true)?;
+            let printed = shell(engine, name, &format!("{script}{PRINT_TIME}")).await?;
+            // Again, in case another fault was lifted meanwhile.
+            store.set_faulted(name, true).map(|()| printed)
+        };
         let runs = victims.iter().zip(scripts).map(|((_, it), script)| run(&it.name, script));
         Ok(try_join_all(runs.collect_vec()).await?.iter().filter_map(|it| time(it)).min())
+    }
+
+    /// The member that a client's neighbour table has for an address, if that is on its own network.
+    pub async fn neighbour(self, client: &Member, to: SocketAddr) -> Result<Option<Name>> {
+        let script = r#"timeout 1 bash -c "exec 3<>/dev/tcp/$0/$1"; ip neighbour show "$0""#;
+        let command = ["bash", "-c", script, &to.ip().to_string(), &to.port().to_string()].map(String::from);
+        let entry = self.engine.run(&client.container, &command).await?.text().replace(':', "");
+        let beside = |it: &&Member| !entry.is_empty() && it.networks.iter().any(|it| client.networks.contains(it));
+        for member in self.plan.members.iter().filter(beside).collect_vec() {
+            if self.stranger(member).await?.hardware.iter().any(|it| entry.contains(&hex::encode(it))) {
+                return Ok(Some(member.name.clone()));
+            }
+        }
+        Ok(None)
     }
 
     async fn stranger(self, member: &Member) -> Result<tc::Stranger> {
@@ -130,13 +162,20 @@ impl Injector<'_> {
             (Fault::Heal(_), _) => is_victim(mark.interface),
             _ => false,
         };
-        let lift = async |member: &Member, container: &Container| match victims.iter().any(|it| it.name == member.name)
-        {
-            true if container.is_running() || container.is_paused() => clear(self.engine, container, chosen).await,
-            true if !container.is_new() => self.engine.start(&container.name).await,
-            // The other side of a partition.
-            false if container.is_running() => clear(self.engine, container, chosen).await,
-            _ => Ok(()),
+        let (engine, store) = (self.engine, Store::of(self.plan.lab.name())?);
+        let lift = async |member: &Member, container: &Container| {
+            // One that is no victim may still be the other side of a partition.
+            let is_victim = victims.iter().any(|it| it.name == member.name);
+            if is_victim || container.is_running() {
+                clear(engine, &store, container, chosen).await?;
+            }
+            if is_victim && !container.is_running() && !container.is_paused() && !container.is_new() {
+                engine.start(&container.name).await?;
+                if matches!(member.purpose, Purpose::Node { .. }) {
+                    await_systemd(engine, &container.name, false, &Vigil::new(true, drop)).await?;
+                }
+            }
+            Ok::<_, Error>(())
         };
         let touched =
             if matches!(fault, Fault::Heal(_)) { self.plan.members.iter().collect() } else { victims.clone() };
@@ -145,7 +184,7 @@ impl Injector<'_> {
     }
 
     pub async fn in_force(self) -> Result<Vec<Fault>> {
-        let is_faulted = Store::of(self.plan.lab.name())?.is_faulted();
+        let faulted = Store::of(self.plan.lab.name())?.faulted();
         let containers = self.engine.containers().await?;
         let own = containers.iter().filter(|it| it.lab() == &**self.plan.lab.name());
         let own = own.filter_map(|it| Some((self.plan.member(&it.name.parse().ok()?)?, it)));
@@ -153,7 +192,7 @@ impl Injector<'_> {
             Ok::<_, Error>(match container {
                 it if it.is_paused() => vec![Fault::Freeze(member.name.clone())],
                 it if !it.is_running() => vec![Fault::Stop(member.name.clone())],
-                it if is_faulted => {
+                it if faulted.contains(&it.name) => {
                     marks(self.engine, &it.name).await?.iter().filter_map(|it| self.spell(member, it)).collect()
                 }
                 _ => Vec::new(),

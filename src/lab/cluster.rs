@@ -104,6 +104,11 @@ impl Cluster {
         (self.has_default_cni() || self.calico.is_some()) && self.networking.kube_proxy_mode != ProxyMode::None
     }
 
+    /// Like [`Self::has_own_networking`], taking for granted that someone else's cluster has it.
+    pub fn can_run_pods(&self) -> bool {
+        self.context.is_some() || self.has_own_networking()
+    }
+
     pub fn ranges(&self) -> impl Iterator<Item = IpNet> {
         self.networking.pod_subnet.0.iter().chain(&self.networking.service_subnet.0).copied()
     }

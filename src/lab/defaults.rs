@@ -5,13 +5,13 @@ use super::{
     cluster::{Cluster, IpFamily, NETWORK_LABEL, Node, Role},
     metallb::*,
     scalars::{Span, Within},
-    topology::Network,
+    topology::{Fabric, Network},
     versions,
 };
 use crate::error::suggest;
 use ipnet::IpNet;
 use serde_json::Value;
-use std::time::Duration;
+use std::{collections::HashSet, sync::Arc, time::Duration};
 
 const FIRST_PRIVATE_ASN: i64 = 64_512;
 
@@ -34,15 +34,12 @@ pub fn fill(lab: &mut Lab, overrides: &Overrides, problems: &mut Problems) {
     for host in &mut lab.hosts {
         host.network.get_or_insert_with(|| first.clone());
     }
-    let mut taken: Vec<IpNet> = lab
-        .clusters
-        .iter()
-        .flat_map(Cluster::ranges)
-        .chain(lab.networks.iter().filter_map(|it| Some(it.subnet?.0)))
-        .collect();
-    let routers: Vec<_> = lab.routers.iter().map(|it| it.asn.0).collect();
+    lab.fabric = Arc::new(Fabric::of(lab));
+    let given =
+        lab.clusters.iter().flat_map(Cluster::ranges).chain(lab.networks.iter().filter_map(|it| Some(it.subnet?.0)));
+    let mut spare = spare_ranges(&given.filter(|_| lab.clusters.len() > 1).collect::<Vec<_>>());
+    let routers: HashSet<_> = lab.routers.iter().map(|it| it.asn.0).collect();
     let free_asns = (FIRST_PRIVATE_ASN..).filter(|it| !routers.contains(it));
-    let several = lab.clusters.len() > 1;
     for ((index, cluster), asn) in lab.clusters.iter_mut().enumerate().zip(free_asns) {
         cluster.addons.extend(overrides.addons.clone());
         if overrides.calico {
@@ -53,7 +50,7 @@ pub fn fill(lab: &mut Lab, overrides: &Overrides, problems: &mut Problems) {
         }
         if cluster.context.is_none() {
             nodes(cluster, overrides, &first, &format!("clusters/{index}"), problems);
-            ranges(cluster, several.then_some(&mut taken));
+            ranges(cluster, &mut spare, index, problems);
         }
         if let Some(metallb) = &mut cluster.metallb {
             complete(metallb, asn, cluster.networking.ip_family);
@@ -133,32 +130,31 @@ fn nodes(cluster: &mut Cluster, overrides: &Overrides, first_network: &Name, pat
     }
 }
 
-/// kind's ranges. Among several clusters, the nearest to them that are not `taken`.
-fn ranges(cluster: &mut Cluster, mut taken: Option<&mut Vec<IpNet>>) {
+/// For pods and for Services, and in each for both families: kind's ranges and those below them, last first.
+fn spare_ranges(given: &[IpNet]) -> [[Vec<IpNet>; 2]; 2] {
+    [(117..=244, 56), (0..=96, 112)].map(|(numbers, length)| {
+        let (ipv4, ipv6) =
+            (numbers.clone().map(|it| format!("10.{it}.0.0/16")), numbers.map(|it| format!("fd00:10:{it}::/{length}")));
+        [ipv4.collect::<Vec<_>>(), ipv6.collect()].map(|all| {
+            let all = all.iter().map(|it| it.parse::<IpNet>().expect("a valid range"));
+            all.filter(|it| !given.iter().any(|other| other.contains(it) || it.contains(other))).collect()
+        })
+    })
+}
+
+fn ranges(cluster: &mut Cluster, spare: &mut [[Vec<IpNet>; 2]; 2], index: usize, problems: &mut Problems) {
     let networking = &mut cluster.networking;
-    let mut pick = |families: [fn(u32) -> String; 2]| {
-        let mut chosen = Vec::new();
-        for candidate in families {
-            let mut candidates = (0..128)
-                .map(|index| candidate(index).parse::<IpNet>().expect("a valid range"))
-                .filter(|it| networking.ip_family.has(it.addr()));
-            let is_free = |it: &IpNet| {
-                taken.as_ref().is_none_or(|taken| !taken.iter().any(|other| other.contains(it) || it.contains(other)))
-            };
-            chosen.extend(candidates.clone().find(is_free).or(candidates.next()));
+    let used = [networking.ip_family != IpFamily::Ipv6, networking.ip_family != IpFamily::Ipv4];
+    let fields = [("podSubnet", &mut networking.pod_subnet.0), ("serviceSubnet", &mut networking.service_subnet.0)];
+    for ((field, ranges), spare) in fields.into_iter().zip(spare).filter(|((_, ranges), _)| ranges.is_empty()) {
+        match spare.iter_mut().zip(used).filter(|(_, used)| *used).map(|(it, _)| it.pop()).collect() {
+            Some(picked) => *ranges = picked,
+            None => problems.add(
+                format!("clusters/{index}"),
+                format!("no default `{field}` is left for this cluster"),
+                "give it one under `networking`",
+            ),
         }
-        taken.iter_mut().for_each(|it| it.extend(&chosen));
-        chosen
-    };
-    if networking.pod_subnet.0.is_empty() {
-        networking.pod_subnet.0 =
-            pick([|it| format!("10.{}.0.0/16", 244 - it), |it| format!("fd00:10:{}::/56", 244 - it)]);
-    }
-    if networking.service_subnet.0.is_empty() {
-        networking.service_subnet.0 = pick([
-            |it| format!("10.{}.0.0/16", 96_u32.saturating_sub(it)),
-            |it| format!("fd00:10:{}::/112", 96_u32.saturating_sub(it)),
-        ]);
     }
 }
 
@@ -191,8 +187,7 @@ fn complete(metallb: &mut MetalLb, asn: i64, family: IpFamily) {
     for (index, it) in metallb.bgp_advertisements.iter_mut().enumerate() {
         it.name.get_or_insert_with(|| numbered("bgp", index));
     }
-    let ipv6 =
-        family != IpFamily::Ipv4 || metallb.pools.iter().flat_map(|it| &it.addresses).any(|it| it.first.is_ipv6());
+    let ipv6 = metallb.uses_ipv6(family);
     let needed = if metallb.needs_frr(ipv6).is_some() { Mode::FrrK8s } else { Mode::Native };
     let mode = *metallb.mode.get_or_insert(needed);
     let asn = metallb.peers.iter().find_map(|it| it.my_asn).unwrap_or(Within(asn));

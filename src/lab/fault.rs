@@ -105,6 +105,7 @@ mod tests {
         fn a_fault_reads_back_and_holds_nothing_for_a_shell(
             text in "(cut|loss [0-9]{1,2}(\\.[0-9]{1,2})?%|delay [0-9]{1,4}[um]s|partition|stop|freeze|heal)( [a-b]{1,2}([,;$'][a-b])?){0,2}"
         ) {
+            prop_assert!(text.parse::<Fault>().is_ok() || !text.starts_with("cut ") || text.contains([',', ';', '$', '\'']));
             if let Ok(fault) = text.parse::<Fault>() {
                 prop_assert!(!text.contains([';', '$', '\'']));
                 prop_assert_eq!(fault.to_string().parse(), Ok(fault));

@@ -73,7 +73,9 @@ impl Input {
 
     /// Whether it is in kindlab's own format.
     pub fn is_lab_file(&self) -> bool {
-        self.name != FLAGS && self.text.contains("kindlab/v1")
+        let source = Source::new(&self.name, &self.text);
+        let format = Node::read(&source).and_then(|it| formats::to_lab(&source, it));
+        self.name != FLAGS && format.is_ok_and(|(it, _)| it == formats::Format::Lab)
     }
 
     /// The name of its lab. A file with other problems still has one, so that its lab can be removed.

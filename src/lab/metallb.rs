@@ -178,7 +178,7 @@ impl Peer {
     }
 
     /// The first field that is set and that native mode refuses.
-    pub fn frr_field(&self) -> Option<&'static str> {
+    fn frr_field(&self) -> Option<&'static str> {
         let fields = [
             ("bfdProfile", self.bfd_profile.is_some()),
             ("dynamicASN", self.dynamic_asn.is_some()),
@@ -239,6 +239,11 @@ pub struct Community {
 }
 
 impl MetalLb {
+    pub fn uses_ipv6(&self, family: super::cluster::IpFamily) -> bool {
+        family != super::cluster::IpFamily::Ipv4
+            || self.pools.iter().flat_map(|it| &it.addresses).any(|it| it.first.is_ipv6())
+    }
+
     pub fn is_before_0_16(&self) -> bool {
         super::versions::release(&super::versions::METALLB, self.version.as_deref())
             .is_some_and(|it| it.0.starts_with("0.15."))

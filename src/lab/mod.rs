@@ -25,6 +25,7 @@ pub use scalars::Name;
 
 use crate::{image::Image, supply::Supply, yaml};
 use cluster::Cluster;
+use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
@@ -69,6 +70,8 @@ pub struct Lab {
     #[serde(skip)]
     pub supply: Supply,
     #[serde(skip)]
+    fabric: Arc<topology::Fabric>,
+    #[serde(skip)]
     origin: Arc<(yaml::Source, yaml::Node)>,
 }
 
@@ -78,7 +81,7 @@ impl Lab {
     }
 
     pub fn router(&self, name: &Name) -> Option<&topology::Router> {
-        self.routers.iter().find(|it| it.name == *name)
+        self.fabric.routers.get(name).map(|it| &self.routers[*it])
     }
 
     /// The clusters that kindlab makes, each with its index.
@@ -86,17 +89,17 @@ impl Lab {
         self.clusters.iter().enumerate().filter(|(_, it)| it.context.is_none())
     }
 
-    /// The other clusters whose pods and Services this one routes to: those of its mesh, on its one network.
-    pub fn peers_of(&self, index: usize) -> impl Iterator<Item = usize> {
-        fn place(cluster: &Cluster) -> Option<(&Name, &Option<String>)> {
-            let network =
-                itertools::Itertools::all_equal_value(&mut cluster.nodes.iter().map(|it| it.network())).ok()?;
-            Some((network, &cluster.mesh))
-        }
-        let own = place(&self.clusters[index]);
-        self.own_clusters()
-            .filter(move |(other, it)| *other != index && own.is_some() && place(it) == own)
-            .map(|it| it.0)
+    /// The groups of clusters that route to each other's pods and Services: those of one `mesh`, wholly on one network.
+    pub fn meshes(&self) -> impl Iterator<Item = Vec<usize>> + use<> {
+        let places = self.own_clusters().filter_map(|(index, cluster)| {
+            Some(((cluster.nodes.iter().map(|it| it.network()).all_equal_value().ok()?, &cluster.mesh), index))
+        });
+        places.into_group_map().into_values().filter(|it| it.len() > 1).sorted()
+    }
+
+    /// The other clusters of a cluster's mesh.
+    pub fn peers_of(&self, index: usize) -> impl Iterator<Item = usize> + use<> {
+        self.meshes().find(|it| it.contains(&index)).into_iter().flatten().filter(move |it| *it != index)
     }
 
     /// The index of the cluster that a step works on.

@@ -328,6 +328,12 @@ mod tests {
             prop_assert_eq!(range.to_string().parse(), Ok(range));
             let subnets = range.subnets();
             prop_assert_eq!((subnets[0].network(), subnets[subnets.len() - 1].broadcast()), (range.first, range.last));
+            prop_assert_eq!(subnets.iter().map(|it| 1_u32 << (32 - it.prefix_len())).sum::<u32>(), first.saturating_add(length) - first + 1);
+        }
+
+        #[test]
+        fn every_dns_name_is_a_name(text in "[a-z0-9](-?[a-z0-9]){0,8}(\\.[a-z0-9]{1,4})?") {
+            prop_assert!(text.parse::<Name>().is_ok());
         }
 
         #[test]

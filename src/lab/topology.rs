@@ -6,10 +6,11 @@ use super::{
     scalars::{Asn, Name, Password, Subnet, Within},
 };
 use crate::image::Image;
+use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use std::{
-    collections::{BTreeMap, HashSet},
+    collections::{BTreeMap, HashMap},
     net::Ipv4Addr,
     path::PathBuf,
 };
@@ -96,20 +97,48 @@ impl Registry {
     }
 }
 
+/// How the routers hang together, by their indices.
+#[derive(Debug, Default)]
+pub struct Fabric {
+    pub(super) routers: HashMap<Name, usize>,
+    gateways: HashMap<Name, usize>,
+    /// Equal for routers that are linked, through any number of others.
+    islands: Vec<usize>,
+}
+
+impl Fabric {
+    pub(super) fn of(lab: &Lab) -> Self {
+        // In reverse, so that the first wins.
+        let all = lab.routers.iter().enumerate().rev();
+        let routers: HashMap<_, _> = all.clone().map(|(index, it)| (it.name.clone(), index)).collect();
+        let gateways =
+            all.flat_map(|(index, it)| it.networks().iter().map(move |name| (name.clone(), index))).collect();
+        let links =
+            lab.links.iter().filter_map(|it| Some((*routers.get(&it.between[0])?, *routers.get(&it.between[1])?)));
+        let (neighbours, mut islands) =
+            (links.flat_map(|(a, b)| [(a, b), (b, a)]).into_group_map(), vec![None; lab.routers.len()]);
+        for first in 0..islands.len() {
+            let mut frontier = vec![first];
+            while let Some(near) = frontier.pop() {
+                if islands[near].is_none() {
+                    islands[near] = Some(first);
+                    frontier.extend(neighbours.get(&near).into_iter().flatten());
+                }
+            }
+        }
+        Self { routers, gateways, islands: islands.into_iter().flatten().collect() }
+    }
+}
+
 impl Lab {
     /// The router through which a network's nodes and hosts reach the rest of the lab: its first.
     pub fn gateway(&self, network: &Name) -> Option<&Name> {
-        self.routers.iter().find(|it| it.networks().contains(network)).map(|it| &it.name)
+        self.fabric.gateways.get(network).map(|it| &self.routers[*it].name)
     }
 
     /// Whether a network's gateway is `router`, or is linked to it through any number of others.
     pub fn reaches(&self, network: &Name, router: &Name) -> bool {
-        let mut frontier = Vec::from_iter(self.gateway(network));
-        let mut seen: HashSet<_> = frontier.iter().copied().collect();
-        while let Some(near) = frontier.pop() {
-            let neighbours = self.links.iter().filter(|it| it.between.contains(near)).flat_map(|it| &it.between);
-            frontier.extend(neighbours.filter(|it| seen.insert(*it)));
-        }
-        seen.contains(router)
+        let Fabric { routers, gateways, islands } = &*self.fabric;
+        gateways.get(network).zip(routers.get(router)).is_some_and(|(a, b)| islands[*a] == islands[*b])
     }
 }

@@ -177,6 +177,6 @@ impl Config {
 
 /// A bootstrap token of the cluster's own, where kind has one fixed token for all. Nobody without the key can guess it.
 pub fn token(secret_key: &str) -> String {
-    let digest = crate::json::sha256(format!("bootstrap token {secret_key}"));
+    let digest = crate::digest::sha256(format!("bootstrap token {secret_key}"));
     format!("{}.{}", &digest[..6], &digest[6..22])
 }

@@ -9,6 +9,7 @@ pub mod patch;
 pub mod pki;
 pub mod preloaded;
 pub mod registry;
+pub mod systemd;
 mod tuning;
 
 pub use tuning::{control_plane_config, worker_config};

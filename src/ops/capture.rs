@@ -37,7 +37,7 @@ pub async fn capture(lab: &Lab, request: &Capture, mut sink: impl AsyncWrite + U
     .await?;
     // The container ends with its standard input, and so with kindlab, however that ends.
     let script = format!(
-        "exec 3<&0; {{ read -u 3; kill $$; }} >/dev/null 2>&1 &\n{}\nexec tcpdump --immediate-mode -Z root -i $device -U -w - {} -- \"$0\"",
+        "exec 3<&0; {{ read -u 3 || :; kill $$; }} >/dev/null 2>&1 &\n{}\nexec tcpdump --immediate-mode -Z root -i $device -U -w - {} -- \"$0\"",
         tc::find_device(interface),
         request.count.map_or(String::new(), |it| format!("-c {it}")),
     );
@@ -46,7 +46,7 @@ pub async fn capture(lab: &Lab, request: &Capture, mut sink: impl AsyncWrite + U
     let settings = json!({
         "Entrypoint": ["bash", "-ec", script, request.filter.as_deref().unwrap_or_default()],
         "Hostname": null, "Tty": false, "OpenStdin": true, "StdinOnce": true,
-        "HostConfig": {"AutoRemove": true, "RestartPolicy": null, "CapAdd": ["NET_RAW"]},
+        "HostConfig": {"AutoRemove": true, "RestartPolicy": null, "CapAdd": ["NET_RAW"], "LogConfig": {"Type": "none"}},
     });
     json_patch::merge(&mut spec.body, &settings);
     spec.networks = vec![(format!("container:{}", member.container), Vec::new())];
@@ -56,8 +56,9 @@ pub async fn capture(lab: &Lab, request: &Capture, mut sink: impl AsyncWrite + U
         while let Some(chunk) = attached.output.try_next().await.context("the capture broke off")? {
             match chunk {
                 LogOutput::StdErr { message } => {
+                    let was_listening = remarks.contains("listening on");
                     remarks += &String::from_utf8_lossy(&message);
-                    if remarks.contains("listening on") && !remarks.contains("captured") {
+                    if !was_listening && remarks.contains("listening on") {
                         options.note(&format!("capturing at {interface} in `{}`", member.name));
                     }
                 }

@@ -4,8 +4,11 @@ use super::{Lab, preflight, survey::Survey};
 use crate::{
     cluster::apply::{Action, Change},
     error::Result,
-    lab::{Name, scalars::AddressRange},
-    plan::{Existing, Plan},
+    lab::{
+        Name,
+        scalars::{AddressRange, Subnets},
+    },
+    plan::{Existing, Plan, Purpose},
     steps::{self, Mode, Options, side},
     store::Store,
 };
@@ -22,6 +25,7 @@ use std::{
 #[derive(Serialize)]
 pub struct Description {
     pub lab: Name,
+    pub clusters: Vec<Cluster>,
     pub networks: Vec<Network>,
     pub containers: Vec<Container>,
     pub pools: Vec<Pool>,
@@ -31,6 +35,15 @@ pub struct Description {
     pub changes: Option<Vec<Change>>,
     /// Why `up` would need `--recreate`.
     pub recreate: Vec<String>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Cluster {
+    pub name: Name,
+    pub pod_subnet: Subnets,
+    pub service_subnet: Subnets,
+    pub mesh: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -87,7 +100,7 @@ pub async fn describe(lab: &Lab, options: &Options) -> Result<Description> {
     let mut description = Description { recreate: preflight::destructive_changes(&run.plan, &survey), ..of(&run.plan) };
     let mut changes = Vec::new();
     for member in &run.plan.members {
-        let is_stateless = matches!(member.purpose.word(), "router" | "host");
+        let is_stateless = matches!(member.purpose, Purpose::Router(_) | Purpose::Host);
         let action = match run.found.get(&*member.container) {
             None => Some(Action::Created),
             Some(found) if is_stateless && !side::is_current(found, &side::describe(&run, member)?.0) => {
@@ -118,11 +131,10 @@ pub async fn outline(lab: &Lab) -> Result<Description> {
 
 fn of(plan: &Plan) -> Description {
     let all = steps::all(plan);
-    let title = |step: &steps::Step| if step.name.is_empty() { "the lab is ready".into() } else { step.name.clone() };
     let providers: HashMap<_, _> = all.iter().flat_map(|step| step.reaches.iter().map(move |it| (it, step))).collect();
     let step = |it: &steps::Step| Step {
-        name: title(it),
-        needs: it.needs.iter().filter_map(|need| providers.get(need)).map(|it| title(it)).unique().collect(),
+        name: it.name.clone(),
+        needs: it.needs.iter().filter_map(|need| providers.get(need)).map(|it| &it.name).unique().cloned().collect(),
     };
     let container = |it: &crate::plan::Member| Container {
         name: it.container.clone(),
@@ -143,6 +155,17 @@ fn of(plan: &Plan) -> Description {
     let sessions = plan.routers.iter().flat_map(|router| router.sessions.iter().map(move |it| (router, it)));
     Description {
         lab: plan.lab.name().clone(),
+        clusters: plan
+            .lab
+            .clusters
+            .iter()
+            .map(|it| Cluster {
+                name: it.name().clone(),
+                pod_subnet: it.networking.pod_subnet.clone(),
+                service_subnet: it.networking.service_subnet.clone(),
+                mesh: it.mesh.clone(),
+            })
+            .collect(),
         networks: plan
             .networks
             .iter()

@@ -4,7 +4,7 @@ use super::{Lab, watched};
 use crate::{
     addons,
     engine::Engine,
-    error::{Context, Result},
+    error::{Context, ErrorKind, Result},
     home,
     image::Image,
     lab::{self, Input, Overrides},
@@ -56,7 +56,7 @@ pub async fn lock(mut input: Input, overrides: Overrides, options: &Options) -> 
     let path = input
         .lock_path()
         .context("a lock needs a lab file to stand beside")
-        .map_err(|it| it.of_kind(crate::ErrorKind::Input))?;
+        .map_err(|it| it.of_kind(ErrorKind::Input))?;
     // A file of that name that is not a lock may be someone else's.
     input.take_lock()?;
     let lock = fetch(&Lab::load(input, overrides)?, options).await?;

@@ -4,8 +4,8 @@ use crate::{
     engine::{Container, Engine},
     error::Result,
     node::container::CLUSTER_LABEL,
+    plan::settings::PURPOSE_LABEL,
     retry::briefly,
-    steps::settings::PURPOSE_LABEL,
     store::Store,
 };
 use itertools::Itertools;

@@ -8,8 +8,8 @@ use crate::{
     home,
     json::Json,
     lab::Name,
+    plan::settings::PURPOSE_LABEL,
     retry::briefly,
-    steps::settings::PURPOSE_LABEL,
     store::Store,
     yaml,
 };

@@ -5,8 +5,8 @@ use crate::{
     cluster::kubeconfig,
     error::{Error, Result, quoted},
     node::container::CLUSTER_LABEL,
-    plan::{Plan, Purpose},
-    steps::{Options, settings, side},
+    plan::{Plan, Purpose, settings},
+    steps::{Options, side},
     store::Store,
 };
 use itertools::Itertools;

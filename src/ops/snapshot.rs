@@ -4,18 +4,18 @@
 
 use super::{Lab, lock, survey::Survey};
 use crate::{
+    digest::sha256,
     engine::{Engine, Spec},
     error::{Context, Error, Result, suggest},
     home,
     image::Image,
-    json::sha256,
     lab::Name,
     node::{
         container::{CLUSTER_LABEL, ROLE_LABEL},
         registry,
     },
-    plan::{Member, Purpose},
-    steps::{Mode, Options, Run, settings::PURPOSE_LABEL},
+    plan::{Member, Purpose, settings::PURPOSE_LABEL},
+    steps::{Mode, Options, Run},
     store::{FORMAT, Record, Store},
     yaml,
 };

@@ -5,9 +5,9 @@ use crate::{
     engine::{Container, Engine, Host, Network},
     error::Result,
     lab::{self, Name},
-    plan::{Existing, Plan},
+    plan::{Existing, Plan, settings::POOLS_LABEL},
     retry::briefly,
-    steps::{Mode, Options, Run, settings::POOLS_LABEL},
+    steps::{Mode, Options, Run},
     store::Store,
 };
 use ipnet::Ipv4Net;
@@ -42,10 +42,10 @@ impl Survey {
                 survey.containers = briefly(|| engine.containers()).await?;
             }
             let store = Store::of(lab.name())?;
-            if repair && store.is_faulted() {
-                let clear = async |it: &Container| briefly(|| crate::faults::clear(&engine, it, |_| true)).await;
+            if repair && !store.faulted().is_empty() {
+                let clear =
+                    async |it: &Container| briefly(|| crate::faults::clear(&engine, &store, it, |_| true)).await;
                 futures::future::try_join_all(survey.own().map(clear).collect::<Vec<_>>()).await?;
-                store.set_faulted(false)?;
                 survey.containers = briefly(|| engine.containers()).await?;
             }
             // After a reboot, Podman 4 calls a container that was running `created`. The entrypoint has left its mark, though.

@@ -71,13 +71,7 @@ impl Drop for TemporaryLab {
         if !Store::of(self.name()).is_ok_and(|it| it.directory.exists()) {
             return;
         }
-        // The caller's runtime may be the one that this very call blocks.
-        let remove = || {
-            let runtime =
-                tokio::runtime::Builder::new_current_thread().enable_all().build().context("cannot start a runtime")?;
-            runtime.block_on(down(self.name(), &self.options))
-        };
-        if let Ok(Err(error)) = std::thread::scope(|scope| scope.spawn(remove).join()) {
+        if let Err(error) = crate::process::finish_now(|| down(self.name(), &self.options)) {
             tracing::error!(%error, "a temporary lab is left");
             self.options.note(&format!("lab `{0}` is left, for `kindlab down {0}`: {error}", self.name()));
         }

@@ -118,10 +118,11 @@ async fn remove_surplus(engine: &Engine, plan: &Plan, survey: &Survey) -> Result
 
 pub async fn create_networks(engine: &Engine, plan: &Plan, survey: &Survey) -> Result<()> {
     let mtu = survey.networks.iter().find(|it| it.name == "bridge").and_then(|it| it.mtu.as_deref());
+    let is_routed = plan.networks.len() > 1 && !plan.routers.is_empty() && !survey.host.podman;
     let missing = plan.networks.iter().filter(|own| !survey.networks.iter().any(|it| it.name == own.engine_name));
     let create = |it: &'_ crate::plan::Network| {
         let (it, owner) = (it.clone(), (!it.is_shared).then_some(&**plan.lab.name()));
-        async move { engine.create_network(owner, &it.engine_name, (it.ipv4, it.dynamic()), it.ipv6, mtu).await }
+        async move { engine.create_network(owner, &it.engine_name, (it.ipv4, it.dynamic()), it.ipv6, mtu, is_routed).await }
     };
     futures::future::join_all(missing.map(create).collect_vec()).await.into_iter().collect()
 }

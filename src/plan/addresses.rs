@@ -5,12 +5,13 @@
 
 use super::Member;
 use crate::{
-    json::sha256,
+    digest::sha256,
     lab::{Lab, Name, Problems, cluster::IpFamily, entries, scalars::AddressRange},
 };
 use ipnet::{IpNet, Ipv4Net, Ipv6Net};
+use itertools::Itertools;
 use std::{
-    collections::{BTreeMap, HashMap, HashSet},
+    collections::{BTreeMap, BTreeSet, HashMap},
     net::{IpAddr, Ipv4Addr, Ipv6Addr},
 };
 
@@ -151,9 +152,13 @@ pub fn plan(lab: &Lab, members: &mut [Member], existing: &Existing, problems: &m
             .for_each(|(slot, name)| attached.entry(name.clone()).or_default().push((index, slot)));
     }
     let ipv6 = lab.own_clusters().any(|(_, it)| it.networking.ip_family != IpFamily::Ipv4);
-    let pools: usize = lab.own_clusters().flat_map(|(_, it)| &it.metallb).map(|it| it.pools.len()).sum();
+    let pools = lab
+        .own_clusters()
+        .flat_map(|(_, it)| it.metallb.iter().flat_map(|it| &it.pools).map(|_| it.nodes[0].network()))
+        .counts();
+    let held: BTreeSet<_> = existing.addresses.values().copied().collect();
     let declared = entries("networks", &lab.networks).map(|(path, it)| (path, it.name.clone(), it.subnet, false));
-    let mut networks = Vec::new();
+    let (mut networks, mut link_subnets) = (Vec::new(), None);
     for (path, name, given, is_link) in
         declared.chain(entries("links", &lab.links).map(|(path, it)| (path, it.network(), it.subnet, true)))
     {
@@ -165,13 +170,15 @@ pub fn plan(lab: &Lab, members: &mut [Member], existing: &Existing, problems: &m
         // Starting from the name keeps a plan the same from run to run, and concurrent labs apart.
         let seed = u32::from_str_radix(&sha256(if is_link { lab.name() } else { &engine_name as &str })[..8], 16)
             .expect("hexadecimal");
-        let needed = (slots.len() + 2).max(32 * (pools + 1)) * 4;
+        let needed = (slots.len() + 2).max(32 * (pools.get(&name).unwrap_or(&0) + 1)) * 4;
         let prefix = if is_link { 28 } else { 20.min(32 - needed.next_power_of_two().ilog2() as u8) };
-        let start = if is_link { seed / 2 + networks.len() as u32 } else { seed };
-        let subnet = given
-            .map(|it| it.0)
-            .or(existing.subnets.get(&engine_name).map(|it| IpNet::V4(*it)))
-            .or_else(|| taken.claim(candidates(prefix, start)));
+        let subnet =
+            given.map(|it| it.0).or(existing.subnets.get(&engine_name).map(|it| IpNet::V4(*it))).or_else(|| {
+                match is_link {
+                    true => taken.claim(link_subnets.get_or_insert_with(|| candidates(prefix, seed))),
+                    false => taken.claim(candidates(prefix, seed)),
+                }
+            });
         let Some(IpNet::V4(ipv4)) = subnet else {
             problems.add(
                 path,
@@ -183,7 +190,7 @@ pub fn plan(lab: &Lab, members: &mut [Member], existing: &Existing, problems: &m
         // A unique local /64 that is free whenever the IPv4 subnet is.
         let ula = Ipv6Addr::from_bits(0xfd6b_6c00_u128 << 96 | u128::from(ipv4.network().to_bits()) << 64);
         let network = Network { name, engine_name, ipv4, ipv6: ipv6.then(|| Ipv6Net::new_assert(ula, 64)), is_shared };
-        if assign(&network, slots, members, existing).is_none() {
+        if assign(&network, slots, members, existing, &held).is_none() {
             let path = if lab.networks.len() == 1 && !is_link && &*network.name == "default" {
                 "subnet".into()
             } else {
@@ -207,13 +214,18 @@ pub fn plan(lab: &Lab, members: &mut [Member], existing: &Existing, problems: &m
     Some(networks)
 }
 
-fn assign(network: &Network, slots: &[(usize, usize)], members: &mut [Member], existing: &Existing) -> Option<()> {
+fn assign(
+    network: &Network,
+    slots: &[(usize, usize)],
+    members: &mut [Member],
+    existing: &Existing,
+    held: &BTreeSet<Ipv4Addr>,
+) -> Option<()> {
     let number = |address: &Ipv4Addr| {
         network.ipv4.contains(address).then(|| address.to_bits() - network.ipv4.network().to_bits())
     };
-    let held: HashSet<u32> = existing.addresses.values().filter_map(number).collect();
     // Number 1 is the gateway.
-    let mut free = (2..network.size() / 4).filter(|it| !held.contains(it));
+    let mut free = (2..network.size() / 4).filter(|it| !held.contains(&network.host(*it).ipv4));
     for (index, slot) in slots {
         let kept = existing
             .addresses
@@ -231,13 +243,19 @@ mod tests {
         lab::Input,
         plan::{Plan, load},
     };
-    use itertools::Itertools;
     use proptest::{collection::vec, prelude::*};
 
     fn plan(clusters: usize, workers: usize, routers: usize, existing: &Existing) -> Plan {
-        let clusters = (0..clusters).map(|it| format!("{{name: c{it}, workers: {workers}, metallb: {{}}}}")).join(",");
+        let clusters = (0..clusters)
+            .map(|it| {
+                format!("{{name: c{it}, workers: {workers}, metallb: {}}}", ["{}", "{peers: [{router: r0}]}"][it % 2])
+            })
+            .join(",");
+        let links = (1..routers).map(|it| format!("{{between: [r0, r{it}]}}")).join(",");
         let routers = (0..routers).map(|it| format!("{{name: r{it}, asn: 1}}")).join(",");
-        let text = format!("{{apiVersion: kindlab/v1, kind: Lab, clusters: [{clusters}], routers: [{routers}]}}");
+        let text = format!(
+            "{{apiVersion: kindlab/v1, kind: Lab, clusters: [{clusters}], routers: [{routers}], links: [{links}]}}"
+        );
         Plan::new(&load(&Input::text(&text), &Default::default()).unwrap(), existing).unwrap()
     }
 
@@ -255,12 +273,14 @@ mod tests {
             existing.addresses = before.members.iter().map(|it| ((network.engine_name.clone(), it.container.to_string()), it.attachments[0].ipv4)).collect();
 
             let after = plan(clusters, workers + 2, routers + 1, &existing);
-            prop_assert!(before.members.iter().all(|it| after.member(&it.container).unwrap().attachments == it.attachments));
+            prop_assert!(before.members.iter().all(|it| after.member(&it.container).unwrap().attachments[0] == it.attachments[0]));
             let addresses = after.members.iter().map(|it| it.attachments[0].ipv4).chain([network.host(1).ipv4]).map(|it| AddressRange::from(IpAddr::V4(it)));
             let pools = after.lab.clusters.iter().flat_map(|it| it.metallb.as_ref().unwrap().pools[0].addresses.clone());
+            let (pools, routed): (Vec<_>, Vec<_>) = pools.partition(|it| !after.bgp_pools().iter().any(|pool| it.overlaps(*pool)));
+            let links = after.networks[1..].iter().map(|it| IpNet::V4(it.ipv4).into());
             let inside = addresses.chain(pools).chain([IpNet::V4(network.dynamic()).into()]).collect_vec();
             prop_assert!(inside.iter().all(|it| AddressRange::from(IpNet::V4(network.ipv4)).contains(*it)));
-            let all = inside.into_iter().chain(after.lab.clusters.iter().flat_map(|it| it.ranges()).map(AddressRange::from)).collect_vec();
+            let all = inside.into_iter().chain(routed).chain(links).chain(after.lab.clusters.iter().flat_map(|it| it.ranges()).map(AddressRange::from)).collect_vec();
             prop_assert!(all.iter().tuple_combinations().all(|(a, b)| !a.overlaps(*b)));
         }
     }

@@ -44,7 +44,9 @@ fn patches(lab: &Lab, problems: &mut Problems) {
     let newest = versions::node_image(None).and_then(|it| Minor::of(&it));
     for (index, cluster) in lab.own_clusters() {
         let path = format!("clusters/{index}");
-        for (number, (name, settings)) in cluster.named_nodes().enumerate() {
+        for (number, (name, settings)) in
+            cluster.named_nodes().enumerate().filter(|(_, (_, it))| patch::all(cluster, it).next().is_some())
+        {
             let node = Node { cluster, name, settings, addresses: vec![cluster.networking.ip_family.loopback()] };
             let version = Minor::of(settings.image()).or(newest).map(|it| it.to_string()).unwrap_or_default();
             let Ok(mut config) = Config::unpatched(&node, &version, "", &Host::default()) else { continue };
@@ -76,27 +78,6 @@ fn patches(lab: &Lab, problems: &mut Problems) {
                 "move the mirrors to `registry.mirrors`",
             );
         }
-    }
-    let Some(registry) = &lab.registry else { return };
-    let is_host = |it: &str| {
-        !it.starts_with('.') && !it.is_empty() && it.chars().all(|it| it.is_ascii_alphanumeric() || ".-:_".contains(it))
-    };
-    for name in registry
-        .mirrors
-        .keys()
-        .map(String::as_str)
-        .chain(registry.caches.iter().map(|it| it.split_once("://").map_or(it.as_str(), |it| it.1)))
-        .filter(|it| !is_host(it))
-    {
-        problems.add("registry", format!("`{name}` is not a registry's name"), "write a host, such as `docker.io`");
-    }
-    for (name, _) in registry.mirrors.iter().filter(|(_, url)| !reqwest::Url::parse(url).is_ok_and(|it| it.has_host()))
-    {
-        problems.add(
-            format!("registry/mirrors/{name}"),
-            format!("the mirror of `{name}` is not a URL"),
-            "write one like `https://mirror.example`",
-        );
     }
 }
 

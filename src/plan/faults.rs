@@ -16,8 +16,10 @@ impl Plan {
     /// Like [`Self::member`], for a name that the user gave.
     pub fn named(&self, name: &Name) -> Result<&Member> {
         self.member(name).ok_or_else(|| {
-            Error::input(format!("no node, router or host is named `{name}`"))
-                .hint(suggest(name, self.members.iter().map(|it| &it.name)))
+            Error::input(format!("no node, router or host is named `{name}`")).hint(suggest(
+                name,
+                self.members.iter().map(|it| it.aliases(&self.lab).last().unwrap_or(it.name.clone())),
+            ))
         })
     }
 
@@ -41,6 +43,18 @@ impl Plan {
 
     /// The members that a fault changes.
     pub fn victims(&self, fault: &Fault) -> Result<Vec<&Member>> {
+        let all = self.named_by(fault)?;
+        let is_bare = |it: &&&Member| matches!(it.purpose, Purpose::Balancer { .. } | Purpose::Registry(_));
+        match all.iter().find(is_bare).filter(|_| matches!(fault, Fault::Link(..) | Fault::Partition(_))) {
+            Some(it) => {
+                Err(Error::input(format!("the image of `{}` has no `tc`", it.name))
+                    .hint("`stop` or `freeze` it instead"))
+            }
+            None => Ok(all),
+        }
+    }
+
+    fn named_by(&self, fault: &Fault) -> Result<Vec<&Member>> {
         match fault {
             Fault::Link(_, link) => Ok(vec![self.interfaces(link)?.0]),
             Fault::Stop(name) | Fault::Freeze(name) | Fault::Heal(Some(name)) => Ok(vec![self.named(name)?]),

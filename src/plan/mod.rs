@@ -5,7 +5,9 @@ mod check;
 mod faults;
 mod members;
 mod pools;
+pub mod routes;
 mod sessions;
+pub mod settings;
 mod variables;
 
 pub use addresses::{Attachment, Existing, Network};

@@ -11,7 +11,9 @@ const BGP_BLOCKS: [(&str, u8); 2] = [("198.18.0.0/15", 26), ("2001:db8::/96", 12
 pub fn carve(plan: &mut Plan, existing: &Existing, problems: &mut Problems) -> Option<()> {
     let (mut outside, mut inside) = (Taken::by(&plan.lab), Taken::pools(&plan.lab));
     existing.pools.iter().for_each(|it| inside.insert(*it));
-    let mut carved = Vec::new();
+    let blocks =
+        BGP_BLOCKS.map(|(block, prefix)| block.parse::<IpNet>().ok()?.subnets(prefix).ok().map(|it| it.skip(1)));
+    let (mut carved, mut blocks) = (Vec::new(), blocks.map(|it| it.expect("a valid block")));
     for (index, cluster) in plan.lab.own_clusters() {
         let Some(metallb) = &cluster.metallb else { continue };
         for (number, pool) in metallb.pools.iter().enumerate().filter(|(_, it)| it.addresses.is_empty()) {
@@ -29,10 +31,7 @@ pub fn carve(plan: &mut Plan, existing: &Existing, problems: &mut Problems) -> O
                 let mut starts = (network.size() / 2..network.size()).step_by(length as usize);
                 starts.find(|it| inside.claim(range(*it).take(1)).is_some()).map(|it| range(it).collect::<Vec<_>>())
             } else {
-                let claim = |(block, prefix): (&str, u8)| {
-                    outside.claim(block.parse::<IpNet>().ok()?.subnets(prefix).ok()?.skip(1)).map(AddressRange::from)
-                };
-                BGP_BLOCKS.into_iter().map(claim).collect()
+                blocks.iter_mut().map(|it| outside.claim(it).map(AddressRange::from)).collect()
             };
             let Some(mut ranges) = ranges else {
                 problems.add(

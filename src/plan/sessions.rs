@@ -34,7 +34,7 @@ pub fn derive(plan: &mut Plan) {
         let advertisements = plan.lab.clusters[cluster].metallb.iter_mut().flat_map(|it| &mut it.bgp_advertisements);
         advertisements.filter(|it| it.peers.contains(&written)).for_each(|it| it.peers.push(extra.clone()));
     }
-    let pools = plan.bgp_pools();
+    let pools: std::sync::Arc<[_]> = plan.bgp_pools().into();
     let subnets: HashMap<_, _> = plan.networks.iter().map(|it| (&it.name, it.subnets())).collect();
     let router = |it: &crate::lab::topology::Router| {
         let member = plan.router_member(&it.name);

@@ -14,7 +14,7 @@ pub fn of(plan: &Plan) -> Variables {
     for member in &plan.members {
         let group = if member.purpose.cluster().is_some() {
             "nodes"
-        } else if member.purpose.word() == "router" {
+        } else if matches!(member.purpose, super::Purpose::Router(_)) {
             "routers"
         } else {
             "hosts"

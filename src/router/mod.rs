@@ -21,7 +21,7 @@ pub struct Router {
     /// The subnets that it announces as its own.
     pub networks: Vec<IpNet>,
     /// The lab's BGP pools.
-    pub pools: Vec<IpNet>,
+    pub pools: std::sync::Arc<[IpNet]>,
     pub sessions: Vec<Session>,
     /// The user's own configuration.
     pub extra: Option<String>,

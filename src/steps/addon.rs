@@ -34,7 +34,7 @@ pub fn steps(plan: &Plan, steps: &mut Vec<Step>) {
             let mut step = Step::new(Scope::Gate, title(format!("{name} is rolled out")), move |cx| {
                 rolled_out(cx, cluster, index)
             });
-            step.precedes_users = settings.context.is_some() || settings.has_own_networking();
+            step.precedes_users = settings.can_run_pods();
             steps.push(
                 step.needs([Milestone::Deployed(cluster, name), Milestone::Retired(cluster)])
                     .reaches(Milestone::RolledOut(cluster, name)),

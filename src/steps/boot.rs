@@ -1,9 +1,9 @@
 //! Makes a node's container, puts all its files there, and starts it.
 
-use super::{Cx, Milestone, Outcome, Run, Scope, Step, context::FINISHED, routes, settings, side};
+use super::{Cx, Milestone, Outcome, Run, Scope, Step, context::FINISHED, side};
 use crate::{
     archive::{File, Files},
-    cluster::{apply::Action, vigil::Finding},
+    cluster::apply::Action,
     engine::Spec,
     error::{Context, Error, Result},
     json::Json,
@@ -18,36 +18,27 @@ use crate::{
         pki,
         preloaded::{self, Preloaded},
         registry,
+        systemd::await_systemd,
     },
-    plan::{Member, Plan, Purpose},
-    readiness::Verdict,
+    plan::{Member, Plan, Purpose, routes, settings},
 };
-use futures::TryStreamExt;
 use serde_json::json;
-use std::time::Duration;
 
 /// What a node really starts from.
 pub const TUNED_CONFIG: &str = "/kind/kubeadm-tuned.conf";
 
 pub fn steps(plan: &Plan, steps: &mut Vec<Step>) {
-    for (cluster, _) in plan.lab.own_clusters() {
-        let first = plan.control_planes(cluster).remove(0).name;
-        for (index, member) in plan
-            .members
-            .iter()
-            .enumerate()
-            .filter(|(_, it)| matches!(it.purpose, Purpose::Node { cluster: own, .. } if own == cluster))
-        {
-            let step = Step::new(Scope::Machine, format!("boot {}", member.name), move |cx| boot(cx, index));
-            let step =
-                step.needs([Milestone::Pulled(member.image.clone())]).reaches(Milestone::Started(member.name.clone()));
-            // Nothing may be signed with keys that a killed run could lose.
-            steps.push(if member.name == first {
-                step.reaches(Milestone::Keyed(cluster))
-            } else {
-                step.needs([Milestone::Keyed(cluster)])
-            });
-        }
+    let mut keyed = std::collections::HashSet::new();
+    for (index, member) in plan.members.iter().enumerate() {
+        let Purpose::Node { cluster, role, .. } = member.purpose else { continue };
+        let step = Step::new(Scope::Machine, format!("boot {}", member.name), move |cx| boot(cx, index));
+        let step =
+            step.needs([Milestone::Pulled(member.image.clone())]).reaches(Milestone::Started(member.name.clone()));
+        // Nothing may be signed with keys that a killed run could lose.
+        steps.push(match role == Role::ControlPlane && keyed.insert(cluster) {
+            true => step.reaches(Milestone::Keyed(cluster)),
+            false => step.needs([Milestone::Keyed(cluster)]),
+        });
     }
 }
 
@@ -70,7 +61,7 @@ async fn boot(cx: Cx, index: usize) -> Result<Outcome> {
         }
     };
     let has_booted = found.is_some_and(|it| !is_new && (it.is_running() || it.is_paused()));
-    await_systemd(&cx, &node, has_booted).await?;
+    await_systemd(engine, &node.name, has_booted, &cx.vigil).await?;
     if !is_new {
         let listed = cx.exec(&node.name, &["ls", FINISHED]).await?.text();
         cx.finished
@@ -185,42 +176,4 @@ pub async fn origin(cx: &Cx, cluster: usize, accounts: Option<pki::Pair>) -> Res
         Ok((keys, config))
     };
     cx.clusters[cluster].origin.get_or_try_init(read).await
-}
-
-/// On cgroup v2, a command that runs before systemd has moved its processes lands in the root cgroup and breaks the kubelet.
-async fn await_systemd(cx: &Cx, node: &Node<'_>, was_running: bool) -> Result<()> {
-    let engine = cx.engine()?;
-    let state = engine.inspect(&node.name).await?.unwrap_or_default()["State"].take();
-    let since = state["StartedAt"].text().parse::<jiff::Timestamp>().map_or(0, |it| it.as_second());
-    // Long after boot, the line may have been rotated out of the log.
-    if was_running && jiff::Timestamp::now().as_second() - since > 60 {
-        return Ok(());
-    }
-    let mut wait = cx.vigil.wait();
-    let (mut output, mut line) = (std::pin::pin!(engine.output(&node.name, since, true)), String::new());
-    while let Some(text) = output.try_next().await? {
-        line += &text;
-        if line.contains("Reached target") && line.contains("Multi-User System") {
-            wait.record(Vec::new());
-            return Ok(());
-        }
-        if line.contains("detected cgroup v1") {
-            // That comes from the entrypoint, before there is a systemd to start the kubelet with.
-            let check = || async {
-                let is_active = engine.run(&node.name, &["systemctl", "is-active", "containerd"]).await?.code == 0;
-                Ok(vec![Finding::about("containerd", Verdict::when(is_active, || "it has not started"))])
-            };
-            wait.record(Vec::new());
-            return cx.vigil.poll(Duration::from_millis(200), check).await;
-        }
-        if let Some((whole, rest)) = line.rsplit_once('\n') {
-            let last = console::strip_ansi_codes(whole.lines().last().unwrap_or_default()).into_owned();
-            wait.record(vec![Finding::about("booting", Verdict::Waiting(last))]);
-            line = rest.into();
-        }
-    }
-    match engine.inspect(&node.name).await?.is_some_and(|it| it["State"]["Running"] == true) {
-        true => Err(Error::transient(format!("the log of `{}` broke off", node.name))),
-        false => Err(engine.post_mortem(&node.name).await),
-    }
 }

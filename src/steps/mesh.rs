@@ -18,13 +18,16 @@ use itertools::Itertools;
 use std::{net::IpAddr, time::Duration};
 
 pub fn steps(plan: &Plan, steps: &mut Vec<Step>) {
-    for (cluster, _) in plan.lab.own_clusters() {
-        let all = plan.lab.peers_of(cluster).chain([cluster]).collect_vec();
-        if all.len() > 1 {
+    for mesh in plan.lab.meshes() {
+        let name = format!("DNS answers in the mesh of {}", plan.cluster(mesh[0]).name());
+        let ready = super::barrier(steps, &name, mesh.iter().copied().map(Milestone::DnsAnswers).collect());
+        let precedes_users = mesh.iter().all(|it| plan.cluster(*it).has_own_networking());
+        for cluster in mesh {
             let name = titled(plan, cluster, "pods and Services answer other clusters");
-            let mut step = Step::new(Scope::Gate, name, move |cx| answers(cx, cluster));
-            step.precedes_users = all.iter().all(|it| plan.cluster(*it).has_own_networking());
-            steps.push(step.needs(all.into_iter().map(Milestone::DnsAnswers)));
+            steps.push(Step {
+                precedes_users,
+                ..Step::new(Scope::Gate, name, move |cx| answers(cx, cluster)).needs([ready.clone()])
+            });
         }
     }
 }

@@ -27,7 +27,7 @@ pub fn steps(plan: &Plan, steps: &mut Vec<Step>) {
             gate,
             apply.needs(routers.chain([Milestone::Done(answers)])).reaches(Milestone::Customised(cluster, ADDON.name)),
         ] {
-            step.precedes_users = settings.context.is_some() || settings.has_own_networking();
+            step.precedes_users = settings.can_run_pods();
             steps.push(step);
         }
     }

@@ -17,15 +17,13 @@ mod mesh;
 pub mod metallb;
 mod node_health;
 mod outcome;
-pub mod probe;
+mod probe;
 mod prune;
 pub mod pull;
 mod register;
 mod retire;
-pub mod routes;
 mod runner;
-pub mod sessions;
-pub mod settings;
+mod sessions;
 pub mod side;
 pub mod traffic;
 pub mod user;
@@ -85,7 +83,6 @@ pub enum Milestone {
     /// kubeadm's ConfigMaps are there for workers to read.
     Configured(usize),
     CoreApplied(usize),
-    Registered(usize),
     Retired(usize),
     ImagesLoaded(usize, &'static str),
     /// An add-on's CRDs are established, and all but its workloads is applied.
@@ -97,9 +94,6 @@ pub enum Milestone {
     Deployed(usize, &'static str),
     RolledOut(usize, &'static str),
     DnsAnswers(usize),
-    SessionsUp(Name),
-    /// Every built-in step that bears on users' steps has finished.
-    LabReady,
 }
 
 /// In which modes a step runs.
@@ -123,6 +117,8 @@ pub struct Step {
     /// Whether users' steps wait for it.
     pub precedes_users: bool,
     pub timeout: Option<Duration>,
+    /// It does nothing, and is not reported.
+    pub is_barrier: bool,
     work: Arc<dyn Fn(Cx) -> BoxFuture<'static, Result<Outcome>> + Send + Sync>,
 }
 
@@ -141,6 +137,7 @@ impl Step {
             reaches,
             precedes_users: true,
             timeout: None,
+            is_barrier: false,
             work: Arc::new(move |cx| work(cx).boxed()),
         }
     }
@@ -154,6 +151,13 @@ impl Step {
         self.reaches.push(milestone);
         self
     }
+}
+
+/// Adds a step that stands for many milestones, so that edges grow with their sum and not their product.
+fn barrier(steps: &mut Vec<Step>, name: &str, milestones: Vec<Milestone>) -> Milestone {
+    let step = Step::new(Scope::Api, name.into(), async |_| Ok(Outcome::default())).needs(milestones);
+    steps.push(Step { is_barrier: true, precedes_users: false, ..step });
+    Milestone::Done(name.into())
 }
 
 /// A step's name, with its cluster's if the lab has several.

@@ -120,7 +120,7 @@ impl<'a> Prober<'a> {
     /// The status and the body, or why there are none. Like the kubelet's probes, it checks no certificate.
     pub async fn http(&self, url: &url::Url) -> Result<Result<(u16, String), String>> {
         let Some((engine, container)) = self.from else {
-            crate::download::install_crypto();
+            crate::tls::install_crypto();
             let client = reqwest::Client::builder()
                 .no_proxy()
                 .tls_certs_only([])

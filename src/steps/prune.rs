@@ -4,12 +4,16 @@ use super::{Cx, Milestone, Mode, Outcome, Scope, Step, titled, user};
 use crate::{cluster::apply::Action, error::Result, plan::Plan};
 
 pub fn steps(plan: &Plan, steps: &mut Vec<Step>) {
-    let claiming: Vec<_> =
-        steps.iter().filter(|it| it.scope == Scope::Api).map(|it| Milestone::Done(it.name.clone())).collect();
+    let claiming = steps
+        .iter()
+        .filter(|it| it.scope == Scope::Api && !it.is_barrier)
+        .map(|it| Milestone::Done(it.name.clone()))
+        .collect();
+    let claimed = super::barrier(steps, "all objects are applied", claiming);
     for cluster in 0..plan.lab.clusters.len() {
         steps.push(
             Step::new(Scope::Change, titled(plan, cluster, "remove old objects"), move |cx| prune(cx, cluster))
-                .needs(claiming.clone()),
+                .needs([claimed.clone()]),
         );
     }
 }

@@ -9,7 +9,6 @@ use crate::{
     engine::Engine,
     error::{Context, Error, Result},
     image::Image,
-    lock::Digest,
     plan::Plan,
     readiness::Verdict,
     supply::{self, Supply},
@@ -45,7 +44,7 @@ pub async fn ensure(engine: &Engine, image: &Image, supply: &Supply, vigil: &Vig
         Some(present) => (present, Outcome::default()),
         None if supply.offline => return Err(supply::unavailable(image)),
         None => {
-            let exact = Image { digest: locked.map(Digest::to_string).or(image.digest.clone()), ..image.clone() };
+            let exact = Image { digest: locked.cloned().or(image.digest.clone()), ..image.clone() };
             download(engine, &exact, vigil).await?;
             if exact != *image {
                 engine.tag(&exact, image).await?;
@@ -57,14 +56,20 @@ pub async fn ensure(engine: &Engine, image: &Image, supply: &Supply, vigil: &Vig
     };
     let known = present.repo_digests.iter().flatten().filter_map(|it| it.parse::<Image>().ok());
     let own = known.filter(|it| Image { tag: image.tag.clone(), ..it.clone() }.full_name() == image.full_name());
-    let digests = image.digest.clone().into_iter().chain(own.filter_map(|it| it.digest));
-    let digests: Vec<Digest> = digests.filter_map(|it| it.try_into().ok()).collect();
+    let digests = image.digest.clone().into_iter().chain(own.filter_map(|it| it.digest)).collect_vec();
     if let Some(locked) = locked.filter(|it| !digests.contains(it)) {
         // The tag may be on something that the user built.
         return Err(Error::failed(format!("the engine's `{image}` is not the lock file's, {locked}"))
             .hint(format!("`docker rmi {image}` lets the locked one be pulled, and `kindlab lock` takes this one")));
     }
-    supply.gather(|all| drop(all.images.insert(image.clone(), digests.into_iter().next())));
+    let mut digest = digests.into_iter().next();
+    // Docker's containerd store gives a digest to what was built here too.
+    if supply.gathered.is_some() && present.descriptor.is_some() && image.digest.is_none() && outcome.changes.is_empty()
+    {
+        let exact = Image { tag: None, digest: digest.clone(), ..image.clone() };
+        digest = if engine.is_published(&exact).await? { digest } else { None };
+    }
+    supply.gather(|all| drop(all.images.insert(image.clone(), digest)));
     Ok((present, outcome))
 }
 

@@ -32,7 +32,7 @@ pub fn steps(plan: &Plan, steps: &mut Vec<Step>) {
     for (cluster, _) in plan.lab.own_clusters() {
         let step =
             Step::new(Scope::Machine, titled(plan, cluster, "mark the control plane"), move |cx| register(cx, cluster));
-        steps.push(step.needs([Milestone::ApiAnswers(cluster)]).reaches(Milestone::Registered(cluster)));
+        steps.push(step.needs([Milestone::ApiAnswers(cluster)]));
     }
 }
 

@@ -63,7 +63,7 @@ fn runs(step: &Step, mode: Mode) -> bool {
 
 /// A rehearsal lists the gates and users' steps that it cannot run. Work on containers is simply not part of it.
 fn is_shown(step: &Step, mode: Mode) -> bool {
-    !step.name.is_empty()
+    !step.is_barrier
         && (runs(step, mode) || (mode == Mode::Rehearse && (step.scope == Scope::Gate || !step.precedes_users)))
 }
 

@@ -16,7 +16,7 @@ use crate::{
 use itertools::Itertools;
 use std::{collections::HashMap, time::Duration};
 
-pub const POLL: Duration = Duration::from_millis(250);
+const POLL: Duration = Duration::from_millis(250);
 
 pub fn steps(plan: &Plan, steps: &mut Vec<Step>) {
     for (index, router) in plan.routers.iter().enumerate() {
@@ -31,10 +31,7 @@ pub fn steps(plan: &Plan, steps: &mut Vec<Step>) {
         let mut step =
             Step::new(Scope::Gate, format!("sessions of {} are up", router.name), move |cx| sessions(cx, index));
         step.precedes_users = clusters(router).all(|it| plan.cluster(it).has_own_networking());
-        steps.push(
-            step.needs(needs.chain([Milestone::Started(plan.lab.container_name(&router.name))]))
-                .reaches(Milestone::SessionsUp(router.name.clone())),
-        );
+        steps.push(step.needs(needs.chain([Milestone::Started(plan.lab.container_name(&router.name))])));
     }
 }
 

@@ -2,15 +2,15 @@
 //!
 //! All but a registry hold no state, so one whose settings have changed is simply replaced.
 
-use super::{Cx, Milestone, Outcome, Run, Scope, Step, routes, settings};
+use super::{Cx, Milestone, Outcome, Run, Scope, Step};
 use crate::{
     archive::{self, File},
     cluster::apply::Action,
+    digest::sha256,
     engine::{Container, Listener, Spec},
     error::Result,
-    json::sha256,
     node::{container, registry},
-    plan::{Member, Plan, Purpose},
+    plan::{Member, Plan, Purpose, routes, settings},
     protocol::Protocol,
 };
 use serde_json::json;
@@ -59,10 +59,8 @@ pub fn describe(run: &Run, member: &Member) -> Result<(Spec, Vec<File>)> {
             spec.sysctl("net.ipv4.ip_forward", 1);
             // By default only addresses are hashed, and one client would always reach one node.
             spec.sysctl("net.ipv4.fib_multipath_hash_policy", 1);
-            // A reply may come back over another link, and a client beside the nodes must keep using the router.
-            ["all.rp_filter", "default.rp_filter", "all.send_redirects", "default.send_redirects"]
-                .iter()
-                .for_each(|it| spec.sysctl(&format!("net.ipv4.conf.{it}"), 0));
+            // A reply may come back over another link. Loose beats strict, which an interface may have from the host.
+            spec.sysctl("net.ipv4.conf.all.rp_filter", 2);
             if plan.routers[*index].extra.is_some() {
                 spec.body["Cmd"] = json!([
                     "sh",
@@ -74,6 +72,9 @@ pub fn describe(run: &Run, member: &Member) -> Result<(Spec, Vec<File>)> {
         }
         Purpose::Host => {
             spec.body["HostConfig"]["CapAdd"] = json!(["NET_ADMIN"]);
+            // Beside the nodes it must keep using the router. Only with forwarding does `all` beat an interface's setting.
+            spec.sysctl("net.ipv4.ip_forward", 1);
+            spec.sysctl("net.ipv4.conf.all.accept_redirects", 0);
             let script = routes::commands(plan, member).into_iter().chain(["while :; do sleep 86400; done".into()]);
             json_patch::merge(
                 &mut spec.body,
@@ -114,6 +115,7 @@ async fn start(cx: Cx, index: usize) -> Result<Outcome> {
     let found = cx.found.get(&**name);
     let action = match found {
         Some(it) if !it.is_new() && (stays || is_current(it, &spec)) => return resume(&cx, it).await,
+        Some(_) if stays => Action::Created,
         Some(old) => {
             cx.expect_to_stop(old);
             engine.remove(name).await?;

@@ -41,26 +41,29 @@ const NAMESPACE: &str = "kube-system";
 const WIDEST: usize = 64;
 
 pub fn steps(plan: &Plan, steps: &mut Vec<Step>) {
+    if plan.lab.clusters.iter().all(|it| it.metallb.is_none()) {
+        return;
+    }
+    let outside = plan.members.iter().filter(|it| it.purpose.cluster().is_none());
+    let sources = super::barrier(
+        steps,
+        "routers and hosts run",
+        outside.map(|it| Milestone::Started(it.container.clone())).collect(),
+    );
     for (cluster, settings) in plan.lab.clusters.iter().enumerate() {
         let Some(metallb) = &settings.metallb else { continue };
-        let sources = plan
-            .members
-            .iter()
-            .filter(|it| it.purpose.cluster().is_none())
-            .map(|it| Milestone::Started(it.container.clone()))
-            .collect_vec();
         for (index, pool) in metallb.pools.iter().enumerate() {
             let mut step =
                 Step::new(Scope::Gate, titled(plan, cluster, &format!("pool {} answers", pool.name)), move |cx| {
                     answers(cx, cluster, index)
                 });
-            step.precedes_users = settings.context.is_some() || settings.has_own_networking();
+            step.precedes_users = settings.can_run_pods();
             let needs = [
                 Milestone::Customised(cluster, ADDON.name),
                 Milestone::RolledOut(cluster, ADDON.name),
                 Milestone::DnsAnswers(cluster),
             ];
-            steps.push(step.needs(needs).needs(sources.clone()));
+            steps.push(step.needs(needs).needs([sources.clone()]));
         }
     }
 }

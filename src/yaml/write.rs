@@ -13,7 +13,7 @@ static RISKY: LazyLock<Regex> = LazyLock::new(|| {
 
 pub fn to_string(value: &Value) -> String {
     // No text can hold a digest of itself.
-    let token = format!("q{}x", &crate::json::sha256(value.to_string())[..24]);
+    let token = format!("q{}x", &crate::digest::sha256(value.to_string())[..24]);
     let mut originals = Vec::new();
     let guarded = guard(value, &mut |text| {
         if !RISKY.is_match(text) || text.parse::<std::net::Ipv4Addr>().is_ok() {

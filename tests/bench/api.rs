@@ -14,23 +14,15 @@ use std::{
     time::Instant,
 };
 
+use support::{median, verdict};
+
 const RUNS: usize = 5;
 const CALICO: &str = "raw.githubusercontent.com/projectcalico/calico/v3.32.1/manifests/calico.yaml";
-
-fn median(runs: usize, run: impl FnMut(usize) -> f64) -> f64 {
-    let mut seconds: Vec<_> = (0..runs).map(run).collect();
-    seconds.sort_by(f64::total_cmp);
-    seconds[runs / 2]
-}
 
 fn timed(server: &Server, lines: &[&str]) -> f64 {
     let began = Instant::now();
     lines.iter().for_each(|it| drop(server.ok(it)));
     began.elapsed().as_secs_f64()
-}
-
-fn verdict(holds: bool) -> &'static str {
-    if holds { "" } else { ", missed" }
 }
 
 fn calico() {

@@ -137,7 +137,10 @@ fn files_past_the_limits_are_refused() {
     let laughs: String =
         (1..12).map(|it| format!("  l{it}: &l{it} [{}]\n", vec![format!("*l{}", it - 1); 9].join(","))).collect();
     sandbox.lab(&format!("vars:\n  l0: &l0 x\n{laughs}")).run("kindlab validate").exits(2, &["aliases expand too far"]);
-    sandbox.lab(&format!("vars: {}", "[".repeat(5000))).run("kindlab validate").exits(2, &["kindlab.yaml:"]);
+    sandbox
+        .lab(&format!("vars: {{a: {}{}}}", "[".repeat(200), "]".repeat(200)))
+        .run("kindlab validate")
+        .exits(2, &["nests too deeply"]);
     sandbox.lab(&"#".repeat(5 << 20)).run("kindlab validate").exits(2, &["limit of 4 MiB"]);
     sandbox.lab("name: a\nname: b").run("kindlab validate").exits(2, &["kindlab.yaml:4:1", "keep one of the two"]);
     sandbox
@@ -165,4 +168,27 @@ fn no_cluster_of_an_istio_topology_is_dropped_in_silence() {
         .write("t.json", r#"[{"clusterName": null}]"#)
         .run("kindlab validate -f t.json")
         .exits(2, &["no `clusterName`"]);
+}
+
+#[test]
+fn faults_that_name_nothing_are_refused() {
+    let sandbox = Sandbox::new();
+    for (step, cause) in [
+        ("fault: cut wroker", "did you mean"),
+        ("fault: cut worker far", "has no link to `far`"),
+        ("fault: 'partition worker,tor tor'", "`tor` is named twice"),
+        ("fault: loss 10 worker", "is not a share"),
+        ("fault: cut worker; reboot", "not a valid name"),
+        ("failover: {fault: cut worker, to: '10.0.0.1:80'}", "nothing sends the requests"),
+        ("in: tor, failover: {fault: cut worker, to: 'web:80'}", "not an address and a port"),
+        ("in: worker, failover: {fault: stop tor, to: '10.0.0.1:80'}", "cannot measure its own halt"),
+    ] {
+        let routers =
+            "routers: [{name: tor, asn: 1}, {name: far, asn: 2, networks: []}]\nlinks: [{between: [tor, far]}]";
+        sandbox
+            .lab(&format!("{routers}\nclusters: [{{workers: 1}}]\nsteps: [{{name: a, {step}}}]"))
+            .run("kindlab validate")
+            .exits(2, &[cause, "kindlab.yaml:6"]);
+    }
+    Sandbox::new().run("kindlab validate --addon metric-server").exits(2, &["did you mean `metrics-server`"]);
 }

@@ -56,7 +56,7 @@ fn every_shipped_lab_and_every_lab_in_the_docs_is_valid() {
             .filter(|it| it.lines().any(|line| line == "kind: Lab"))
         {
             sandbox.write("kindlab.yaml", block).ok("kindlab validate");
-            count += 1;
+            count += usize::from(entry.path().extension().is_some_and(|it| it == "md"));
         }
     }
     assert!(count > 4);
@@ -116,4 +116,15 @@ fn a_lab_stored_by_an_earlier_release_opens() {
         .write("home/state/labs/old/lab.json", r#"{"format": 99}"#)
         .run("kindlab status old")
         .exits(1, &["from a newer kindlab"]);
+}
+
+#[test]
+fn only_the_clusters_of_one_istio_network_route_to_each_other() {
+    let sandbox = Sandbox::new();
+    sandbox.write("t.json", r#"[{"clusterName": "a", "network": 1}, {"clusterName": "b", "network_id": "1"}, {"clusterName": "c", "network": 2}]"#);
+    let plan = sandbox.ok("kindlab plan -f t.json");
+    assert_eq!(
+        ["a", "b", "c"].map(|it| plan.contains(&format!("{it}: pods and Services answer"))),
+        [true, true, false]
+    );
 }

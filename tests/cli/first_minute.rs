@@ -76,17 +76,16 @@ fn a_real_validator_agrees_with_validate() {
     for file in shipped.chain([repository("tests/api/every-field.yaml").into()]) {
         assert!(accepts(&std::fs::read_to_string(&file).unwrap()), "{file:?}");
     }
-    let broken = [
-        "cluster: []",
-        "name: Upper",
-        "routers: [{name: r}]",
-        "routers: [{name: r, asn: 0}]",
-        "clusters: [{workers: 501}]",
-        "clusters: [{calico: {encapsulation: gre}}]",
-        "clusters: [{}]\nsteps: [{name: a, fault: melt}]",
-    ];
-    for body in broken {
-        sandbox.lab(body).run("kindlab validate").exits(2, &[]);
+    for (body, cause) in [
+        ("clusters: [{}]\nhost: []", "`host`"),
+        ("clusters: [{}]\nname: Upper", "not a valid name"),
+        ("routers: [{name: r}]", "`asn`"),
+        ("routers: [{name: r, asn: 0}]", "out of range"),
+        ("clusters: [{workers: 501}]", "out of range"),
+        ("clusters: [{calico: {encapsulation: gre}}]", "`gre`"),
+        ("clusters: [{}]\nsteps: [{name: a, fault: melt}]", "not a fault"),
+    ] {
+        sandbox.lab(body).run("kindlab validate").exits(2, &[cause]);
         assert!(!accepts(&sandbox.read("kindlab.yaml")), "{body}");
     }
 }

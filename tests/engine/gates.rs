@@ -42,10 +42,11 @@ fn a_wrong_asn_bfd_on_one_end_and_a_filtered_route_are_each_named() {
 fn a_missing_image_is_the_one_failure_reported() {
     let mut bed = Bed::new();
     bed.faults(json!([{"on": "/images/quay.io/calico/node", "action": {"status": 404}}]));
-    bed.shipped("calico-metallb.yaml")
+    let ran = bed
+        .shipped("calico-metallb.yaml")
         .run("kindlab up")
-        .exits(1, &["cannot pull image `quay.io/calico/node:v3.32.1`"])
-        .hides("timed out");
+        .exits(1, &["cannot pull image `quay.io/calico/node:v3.32.1`"]);
+    assert_eq!(ran.stderr.lines().filter(|it| it.starts_with("failed ")).count(), 1, "{ran}");
 }
 
 #[test]

@@ -48,7 +48,7 @@ fn two_clusters_reach_each_other_from_every_node_and_after_a_restart() {
 #[ignore = "needs an engine"]
 fn the_racks_of_a_leaf_spine_fabric_answer_a_client_beyond_the_spines() {
     let bed = Bed::new();
-    let report = bed.shipped("leaf-spine.yaml").json("kindlab up");
+    let report = bed.shipped("leaf-spine.yaml").json("kindlab up --timeout 5m");
     let detail = step(&report, "pool default answers")["detail"].as_str().unwrap();
     assert!(detail.contains(&format!("{}-client", bed.name)) && detail.ends_with("over 2 next hops"), "{detail}");
     bed.down();

@@ -1,6 +1,9 @@
 //! Real FRR routers and hosts. Nothing in these is simulated.
 
-use crate::{bed::Bed, support::step};
+use crate::{
+    bed::Bed,
+    support::{Running, step},
+};
 use serde_json::{Value, json};
 
 #[test]
@@ -84,8 +87,10 @@ fn failover_is_measured_and_bfd_beats_the_hold_time() {
     let run = |rest: &str| bed.run(&format!("kindlab failover --from client --to {to}:179 --trials 1 {rest}"));
     run("cut near one --within 500ms").exits(1, &["requests failed for", "the bound is 500ms"]);
     run("cut near a").exits(1, &["nothing took over"]);
+    // Its kernel still completes handshakes.
+    run("freeze far --timeout 6s").exits(1, &["timed out"]);
     run("freeze near").exits(2, &["cannot measure its own halt"]);
-    assert_eq!(bed.json("kindlab status")["faults"], json!([]));
+    assert!(!bed.eventually("kindlab status").contains("FAULT"));
 }
 
 #[test]
@@ -121,4 +126,11 @@ fn each_fault_bites_is_listed_and_heals_and_a_link_is_captured() {
     bed.run("kindlab capture r --filter '$(no such) filter' --write out.pcap")
         .exits(1, &["tcpdump ended", "syntax error"]);
     assert_eq!(bed.containers().len(), 3);
+    let mut endless = Running::start(&bed, "kindlab capture r --write endless.pcap");
+    bed.eventually(&format!(
+        "sh -c 'docker top $(docker ps -q -f name={}-r_capture) | grep \"[0-9]  *tcpdump\"'",
+        bed.name
+    ));
+    assert_eq!(endless.interrupt(), Some(130));
+    bed.eventually(&format!("sh -c '! docker ps --all | grep {}-r_capture'", bed.name));
 }

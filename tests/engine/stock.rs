@@ -53,7 +53,7 @@ fn containerd_pulls_from_the_local_registry_and_through_a_cache() {
 #[ignore = "needs stock images"]
 fn each_pinned_version_and_each_proxy_mode_comes_up() {
     assert!(is_stock());
-    for (version, mode) in ["1.31", "1.32", "1.33", "1.34", "1.35", "1.36"]
+    for (version, mode) in ["1.31", "1.32", "1.33", "1.34", "1.35", "1.36", "1.37"]
         .into_iter()
         .zip(["iptables", "ipvs", "nftables"].into_iter().cycle())
     {
@@ -62,7 +62,7 @@ fn each_pinned_version_and_each_proxy_mode_comes_up() {
             "clusters: [{{kubernetes: '{version}', workers: 1, networking: {{kubeProxyMode: {mode}}}, metallb: {{}}}}]"
         ))
         .up("");
-        bed.ok("kubectl logs -n kube-system daemonset/kube-proxy");
+        assert!(bed.ok("kubectl logs -n kube-system daemonset/kube-proxy").contains(&format!("Using {mode} Proxier")));
     }
 }
 

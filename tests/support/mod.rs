@@ -266,3 +266,14 @@ impl Drop for Running {
         }
     }
 }
+
+pub fn median(runs: usize, run: impl FnMut(usize) -> f64) -> f64 {
+    let mut seconds: Vec<_> = (0..runs).map(run).collect();
+    seconds.sort_by(f64::total_cmp);
+    seconds[runs / 2]
+}
+
+/// What follows a benchmark's target.
+pub fn verdict(holds: bool) -> &'static str {
+    if holds { "" } else { ", missed" }
+}

@@ -4,6 +4,7 @@ mod cluster;
 mod peers;
 mod pools;
 mod ranges;
+mod registry;
 mod steps;
 mod topology;
 
@@ -16,6 +17,8 @@ pub fn all(lab: &Lab, problems: &mut Problems) {
     topology::check(lab, problems);
     ranges::check(lab, problems);
     steps::check(lab, problems);
+    problems.unique("readiness rule for", entries("readiness", &lab.readiness).map(|(path, it)| (path, &it.kind)));
+    registry::check(lab, problems);
     cluster::host_ports(lab, problems);
     for (path, it) in entries("clusters", &lab.clusters) {
         cluster::check(lab, it, &path, problems);

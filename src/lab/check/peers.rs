@@ -3,14 +3,13 @@
 use super::pools;
 use crate::lab::{
     Lab, Name, Problems,
-    cluster::{Cluster, IpFamily},
+    cluster::Cluster,
     entries,
     metallb::{DynamicAsn, MetalLb, Mode, Peer},
 };
 
 pub fn check(lab: &Lab, cluster: &Cluster, metallb: &MetalLb, path: &str, problems: &mut Problems) {
-    let ipv6 = cluster.networking.ip_family != IpFamily::Ipv4
-        || metallb.pools.iter().flat_map(|it| &it.addresses).any(|it| it.first.is_ipv6());
+    let ipv6 = metallb.uses_ipv6(cluster.networking.ip_family);
     if let (Some(Mode::Native), Some((field, what))) = (metallb.mode, metallb.needs_frr(ipv6)) {
         problems.add(
             format!("{path}/{field}"),
@@ -159,8 +158,10 @@ fn timers(peer: &Peer, path: &str, problems: &mut Problems) {
 }
 
 fn with_router(lab: &Lab, cluster: &Cluster, peer: &Peer, name: &Name, path: &str, problems: &mut Problems) {
-    problems.known(format!("{path}/router"), "router", name, lab.routers.iter().map(|it| &it.name));
-    let Some(router) = lab.router(name) else { return };
+    let Some(router) = lab.router(name) else {
+        problems.known(format!("{path}/router"), "router", name, lab.routers.iter().map(|it| &it.name));
+        return;
+    };
     let derived = [
         ("peerAddress", peer.peer_address.is_some()),
         ("interface", peer.interface.is_some()),

@@ -70,6 +70,8 @@ fn overlaps(mut ranges: Vec<(AddressRange, String, String)>, problems: &mut Prob
 fn families(cluster: &Cluster, subnets: &[IpNet], path: &str, problems: &mut Problems) {
     let family = cluster.networking.ip_family;
     let fits = match subnets {
+        // None was left, which has been reported.
+        [] => true,
         [one] => family.has(one.addr()),
         [first, second] => family == IpFamily::Dual && first.addr().is_ipv4() != second.addr().is_ipv4(),
         _ => false,

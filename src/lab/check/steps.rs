@@ -1,6 +1,7 @@
 //! Users' steps: their shape and their order.
 
 use crate::{
+    digest::Digest,
     graph,
     lab::{
         Lab, Problems, entries,
@@ -48,7 +49,6 @@ pub fn check(lab: &Lab, problems: &mut Problems) {
             "remove one of these `needs`",
         );
     }
-    problems.unique("readiness rule for", entries("readiness", &lab.readiness).map(|(path, it)| (path, &it.kind)));
 }
 
 fn shape(step: &Step, path: &str, problems: &mut Problems) {
@@ -93,11 +93,7 @@ fn shape(step: &Step, path: &str, problems: &mut Problems) {
         if it.url.as_ref().is_some_and(|url| !is_web_url(url)) {
             problems.add(&path, "this is not an HTTP or HTTPS URL", "write one like `https://example.org/app.yaml`");
         }
-        if it
-            .sha256
-            .as_ref()
-            .is_some_and(|digest| it.url.is_none() || hex::decode(digest).map_or(true, |it| it.len() != 32))
-        {
+        if it.sha256.as_ref().is_some_and(|digest| it.url.is_none() || Digest::from_hex(digest).is_none()) {
             problems.add(
                 format!("{path}/sha256"),
                 "this is not the SHA-256 of a `url`",

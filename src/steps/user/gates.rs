@@ -27,7 +27,7 @@ pub async fn test(api: &Api, lab: &Lab, resource: &Resource) -> Result<Test> {
 }
 
 /// Whether the API server alone can make such an object pass.
-pub fn needs_no_node(target: &Target) -> bool {
+fn needs_no_node(target: &Target) -> bool {
     matches!(target.test, Test::Exists)
         || matches!(target.resource.kind.kind.as_str(), CRD | "Namespace" | "FlowSchema")
 }

@@ -7,8 +7,10 @@ use crate::{
         apply::{self as applying, Action, Applied, Applier},
         vigil::Vigil,
     },
+    digest::sha256,
+    download,
     error::{Context, Error, Result},
-    json::{Json, sha256},
+    json::Json,
     lab::step::{Helm, Step},
     object::{CRD, Object},
     plan::Plan,
@@ -67,14 +69,12 @@ pub async fn archive(supply: &Supply, chart: &Helm) -> Result<Option<PathBuf>> {
         let version = yaml::values("Chart.yaml", &shown.text())?.pop().map(|it| it["version"].plain());
         Ok((std::fs::read(file).context("cannot read the chart")?, version))
     };
-    let key = chart
-        .repo
-        .iter()
-        .map(|it| crate::download::shown(it))
-        .chain([chart.chart.clone()])
-        .chain(chart.version.clone())
-        .join(" ");
-    let bytes = supply.file(&key, None, pull).await.with_context(|| format!("cannot get chart `{}`", chart.chart))?;
+    let key =
+        chart.repo.iter().chain([&chart.chart]).map(|it| download::key(it)).chain(chart.version.clone()).join(" ");
+    let bytes = supply
+        .file(&key, None, pull)
+        .await
+        .with_context(|| format!("cannot get chart `{}`", download::shown(&chart.chart)))?;
     Ok(Some(supply::directory()?.join(sha256(bytes))))
 }
 

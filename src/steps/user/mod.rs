@@ -20,14 +20,8 @@ pub fn steps(plan: &Plan, steps: &mut Vec<Step>) {
     if plan.lab.steps.is_empty() {
         return;
     }
-    // One milestone stands for all the built-in steps, so that edges grow with their sum and not their product.
-    let built_in: Vec<_> =
-        steps.iter().filter(|it| it.precedes_users).map(|it| Milestone::Done(it.name.clone())).collect();
-    steps.push(
-        Step::new(Scope::Api, String::new(), async |_| Ok(Outcome::default()))
-            .needs(built_in)
-            .reaches(Milestone::LabReady),
-    );
+    let built_in = steps.iter().filter(|it| it.precedes_users).map(|it| Milestone::Done(it.name.clone())).collect();
+    let ready = super::barrier(steps, "the lab is ready", built_in);
     let faulted = after_faults(&plan.lab.steps);
     let title = |name: &Name| format!("step {name}");
     for (index, own) in plan.lab.steps.iter().enumerate() {
@@ -37,7 +31,7 @@ pub fn steps(plan: &Plan, steps: &mut Vec<Step>) {
             it if it.wait.is_some() && faulted.contains(&it.name) => Scope::Machine,
             _ => Scope::Api,
         };
-        let mut step = Step::new(scope, title(&own.name), move |cx| work(cx, index)).needs([Milestone::LabReady]);
+        let mut step = Step::new(scope, title(&own.name), move |cx| work(cx, index)).needs([ready.clone()]);
         step = step.needs(own.needs.iter().map(|it| Milestone::Done(title(it))));
         steps.push(Step { timeout: own.timeout.map(|it| it.0), precedes_users: false, ..step });
     }

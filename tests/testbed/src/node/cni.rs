@@ -37,8 +37,11 @@ async fn tunnel(nodes: &[Value], own: &str, other: &Value) -> Result<String> {
     let (local, remote) = (address(own)?, address(other)?);
     let id = local.to_bits().wrapping_add(remote.to_bits()) & 0xff_ffff;
     if !std::path::Path::new(&format!("/sys/class/net/vx{id}")).exists() {
-        process::ip(&format!("link add vx{id} up type vxlan id {id} local {local} remote {remote} dstport 4789\n"))
-            .await?;
+        // Like Calico's, the tunnel has an address from the pod range, so that replies take it too.
+        let Ok(range) = text(&own["spec"]["podCIDR"]).parse::<IpNet>() else { return Ok("dev eth0 onlink".into()) };
+        let end = range.hosts().nth(250).context("the pod range is too small")?;
+        let link = format!("link add vx{id} up type vxlan id {id} local {local} remote {remote} dstport 4789");
+        process::ip(&format!("{link}\naddress add {end} dev vx{id}\n")).await?;
     }
     Ok(format!("dev vx{id} onlink"))
 }

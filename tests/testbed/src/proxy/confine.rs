@@ -41,6 +41,9 @@ pub fn container(body: &mut Value, shareable: &Path) -> Result<()> {
         "Binds".into(),
         items(&asked["Binds"]).iter().filter_map(|bind| shared(text(bind), shareable)).collect(),
     );
+    if asked["LogConfig"]["Type"] == "none" {
+        kept.insert("LogConfig".into(), json!({"Type": "none"}));
+    }
     // The engine's resolver would forward unknown names to the host's.
     if !text(&asked["NetworkMode"]).starts_with("container:") {
         kept.insert("Dns".into(), json!(["127.0.0.1"]));

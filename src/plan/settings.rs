@@ -1,8 +1,9 @@
 //! The labels by which a later run knows what a container is, and whether the file still describes it.
 
 use crate::{
+    digest::sha256,
     engine::Spec,
-    json::{sha256, without_unset},
+    json::without_unset,
     lab::cluster::Cluster,
     plan::{Member, Plan, Purpose},
 };
