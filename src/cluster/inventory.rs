@@ -10,6 +10,7 @@ use crate::{
     error::{Context, Error, Result},
     json::Json,
     object::{CRD, GroupKind, ObjectId},
+    readiness::{self, Verdict},
 };
 use futures::future::try_join_all;
 use serde_json::{Map, Value, json};
@@ -30,6 +31,8 @@ pub struct Inventory {
     earlier: OnceCell<BTreeMap<GroupKind, String>>,
     live: Mutex<HashMap<GroupKind, Live>>,
     wanted: Mutex<HashSet<ObjectId>>,
+    /// The CRDs that were established when they were listed.
+    established: Mutex<HashSet<String>>,
     /// The digest of each object that a user's step has applied in this run.
     by_steps: Mutex<HashMap<ObjectId, String>>,
 }
@@ -42,6 +45,7 @@ impl Inventory {
             earlier: OnceCell::new(),
             live: Mutex::default(),
             wanted: Mutex::default(),
+            established: Mutex::default(),
             by_steps: Mutex::default(),
         }
     }
@@ -83,6 +87,12 @@ impl Inventory {
     async fn list(&self, resource: &Resource) -> Result<HashMap<ObjectId, Value>> {
         let listed =
             self.api.list(&resource.collection(None), &[("labelSelector", &format!("{LABEL}={}", self.lab))]).await?;
+        let is_established =
+            |it: &&Value| resource.kind.kind == CRD && readiness::judge(&resource.kind, it) == Verdict::Ready;
+        self.established
+            .lock()
+            .expect("never poisoned")
+            .extend(listed.iter().filter(is_established).map(|it| it["metadata"]["name"].plain()));
         Ok(listed.into_iter().map(|it| (ObjectId::of(&resource.kind, &it), it)).collect())
     }
 
@@ -104,6 +114,11 @@ impl Inventory {
             _ => Err(Error::failed("the lab's steps also apply another version of it")
                 .hint("keep one, and edit it with `patches`")),
         }
+    }
+
+    /// CRDs are large, and a gate would list them all again.
+    pub fn has_seen_established(&self, name: &str) -> bool {
+        self.established.lock().expect("never poisoned").contains(name)
     }
 
     pub fn is_claimed(&self, id: &ObjectId) -> bool {

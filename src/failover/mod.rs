@@ -12,7 +12,7 @@ use crate::{
     error::{Error, Result},
     faults::Injector,
     lab::{Name, fault::Fault, step::Failover},
-    plan::{Member, Plan},
+    plan::{Member, Plan, Purpose},
     readiness::Verdict,
     retry::briefly,
     router::{self, State},
@@ -20,8 +20,8 @@ use crate::{
 use futures::future::{join_all, try_join_all};
 use itertools::Itertools;
 use jiff::{SignedDuration, Timestamp};
-use recorder::Recorder;
-use std::{net::SocketAddr, time::Duration};
+use recorder::{Recorder, Recording};
+use std::{collections::BTreeSet, net::SocketAddr, time::Duration};
 use trial::Trial;
 
 /// So many requests in a row must be answered before a fault, and twice as many after it.
@@ -64,12 +64,14 @@ impl Experiment<'_> {
     pub async fn measure(&self, client: &Name) -> Result<Measurement> {
         let Injector { engine, plan } = self.injector;
         let ((client, router), to) = (plan.observers(client, self.settings)?, plan.target(self.settings)?);
+        let mut scene = Scene { client, router, to, patience: SignedDuration::ZERO };
+        self.warm_up(&scene).await?;
         let containers = plan.routers.iter().map(|it| plan.lab.container_name(&it.name)).collect_vec();
         let states = join_all(containers.iter().map(|it| router::ask(engine, it)).collect_vec()).await;
         // One that an earlier fault has halted has nothing to come back to.
         let before = containers.iter().zip(states).filter_map(|(name, it)| Some((name, it.ok()?.ok()?))).collect_vec();
         let hold = before.iter().flat_map(|(_, it)| it.sessions.values()).map(|it| it.hold_time_ms).max();
-        let scene = Scene { client, router, to, patience: SignedDuration::from_millis(hold.unwrap_or(60_000) + 5_000) };
+        scene.patience = SignedDuration::from_millis(hold.unwrap_or(60_000) + 5_000);
         let neighbour = self.injector.neighbour(client, to).await?;
         let mut trials = Vec::new();
         for number in 1..=self.settings.trials.map_or(3, |it| it.0) {
@@ -94,23 +96,39 @@ impl Experiment<'_> {
         Ok(Measurement { fault, client, router, to, trials })
     }
 
+    /// Starts the traffic, and returns once it is answered.
+    async fn warm_up(&self, scene: &Scene<'_>) -> Result<Recorder> {
+        let (Injector { engine, plan }, router) = (self.injector, scene.router.map(|it| &*it.container));
+        let mut recorder = Recorder::start(engine, &scene.client.container, router, scene.to).await?;
+        let is_answered =
+            |it: &Recording| it.is_steady(STEADY, Timestamp::MIN) && router.is_none() == it.routes.is_empty();
+        // A new Service is announced by one node after another.
+        let victim = plan.victims(&self.settings.fault)?[0];
+        let announces = matches!(victim.purpose, Purpose::Node { .. })
+            && scene.router.is_some_and(|it| it.networks.contains(&victim.networks[0]))
+            && plan.bgp_pools().iter().any(|it| it.contains(&scene.to.ip()));
+        let is_shared = |(_, hops): &(_, BTreeSet<_>)| {
+            hops.len() > 1 && victim.attachments[0].addresses().any(|it| hops.contains(&it))
+        };
+        let is_ready = |it: &Recording| is_answered(it) && (!announces || it.routes.last().is_some_and(is_shared));
+        recorder.until(|it| is_ready(it) || it.settled().len() > 2000).await?;
+        match is_answered(&recorder.recording) {
+            true => Ok(recorder),
+            false => Err(Error::failed(format!(
+                "{} does not answer `{}` even before the fault",
+                scene.to, scene.client.name
+            ))),
+        }
+    }
+
     async fn trial(&self, scene: &Scene<'_>) -> Result<Trial> {
         let (engine, fault, router) =
             (self.injector.engine, &self.settings.fault, scene.router.map(|it| &*it.container));
-        let mut recorder = Recorder::start(engine, &scene.client.container, router, scene.to).await?;
-        let is_ready =
-            |it: &recorder::Recording| it.is_steady(STEADY, Timestamp::MIN) && router.is_none() == it.routes.is_empty();
-        recorder.until(|it| is_ready(it) || it.settled().len() > 2000).await?;
-        if !is_ready(&recorder.recording) {
-            return Err(Error::failed(format!(
-                "{} does not answer `{}` even before the fault",
-                scene.to, scene.client.name
-            )));
-        }
+        let mut recorder = self.warm_up(scene).await?;
         let observe = async {
             let asked = recorder.recording.now();
             let began = self.injector.inject(fault, self.stopping).await?.unwrap_or(asked);
-            let is_over = |it: &recorder::Recording| {
+            let is_over = |it: &Recording| {
                 it.is_steady(2 * STEADY, trial::withdrawal(it, began).unwrap_or(began)) && trial::was_felt(it, began)
             };
             recorder.until(|it| is_over(it) || it.now().duration_since(began) > scene.patience).await?;

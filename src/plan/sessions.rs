@@ -83,9 +83,13 @@ fn plain(peer: &Name, address: IpAddr, local: IpAddr, asn: i64, speaker: Speaker
 
 fn links(plan: &Plan, sessions: &mut Sessions) {
     let asns: HashMap<_, _> = plan.lab.routers.iter().map(|it| (&it.name, it.asn.0)).collect();
+    let ends = plan.members.iter().flat_map(|member| {
+        member.networks.iter().zip(&member.attachments).map(|(network, it)| ((&member.name, network.clone()), *it))
+    });
+    let ends: HashMap<_, _> = ends.collect();
     for link in &plan.lab.links {
         let (network, [a, b]) = (link.network(), &link.between);
-        let addresses = |name| plan.router_member(name).on(&network).into_iter().flat_map(|it| it.addresses());
+        let addresses = |name| ends.get(&(name, network.clone())).into_iter().flat_map(|it| it.addresses());
         for (near, far) in [(a, b), (b, a)] {
             let session = |(local, address)| Session {
                 password: link.password.clone(),

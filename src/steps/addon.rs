@@ -61,11 +61,9 @@ async fn define(cx: Cx, cluster: usize, addon: usize) -> Result<Outcome> {
         metallb::fill_secrets(&mut objects, &existing)?;
     }
     let outcome = cx.apply(cluster, &objects).await?;
-    cx.gate(
-        cluster,
-        &objects.iter().filter(|it| it.kind() == CRD).map(|it| Target::definition(it.name())).collect_vec(),
-    )
-    .await?;
+    let is_settled = |it: &Object| outcome.changes.is_empty() && cx.inventory(cluster).has_seen_established(it.name());
+    let definitions = objects.iter().filter(|it| it.kind() == CRD && !is_settled(it));
+    cx.gate(cluster, &definitions.map(|it| Target::definition(it.name())).collect_vec()).await?;
     Ok(outcome)
 }
 
