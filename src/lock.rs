@@ -62,3 +62,21 @@ impl Lock {
 fn lacks(what: &str) -> Error {
     Error::input(format!("the lock file does not have `{what}`")).hint("run `kindlab lock` again")
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn a_lock_reads_back_however_it_is_saved(key in "[ -~]{1,20}", version in proptest::option::of("[0-9.]{1,5}")) {
+            let downloads = [(key.clone(), Pin { digest: Digest::of(key.as_bytes()), version })].into();
+            let lock = Lock { downloads, images: [(Image::pinned("app:1.10"), None)].into(), ..Lock::default() };
+            let read = Lock::parse("f", &format!("---\n{}---\n", lock.to_yaml()).replace('\n', "\r\n")).unwrap();
+            prop_assert_eq!((read.images, read.downloads), (lock.images, lock.downloads));
+        }
+    }
+}

@@ -12,7 +12,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        command: ["scripts/test --stock", "scripts/bench --stock one bare l2 bfd ha restore load down memory"]
+        command: ["scripts/test --stock", "scripts/bench --stock"]
     steps:
       - uses: actions/checkout@v4
       - run: rustup update stable && rustup default stable

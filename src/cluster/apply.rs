@@ -198,7 +198,12 @@ impl Applier<'_> {
                     .await?
             }
         };
-        Ok(Applied { resource: resource.clone(), id, action, expires: readiness::expires(&object.value) })
+        Ok(Applied {
+            resource: resource.clone(),
+            id,
+            action,
+            expires: readiness::expires(&resource.kind, &object.value),
+        })
     }
 
     async fn send(

@@ -231,8 +231,9 @@ impl Gate<'_> {
                 && !target.wants_deletion()
                 && !object["metadata"]["deletionTimestamp"].is_null();
             // A Job that is deleted for having finished keeps its last verdict.
-            let has_expired =
-                readiness::expires(&object) && matches!(target.select, Select::Name(_)) && !target.wants_deletion();
+            let has_expired = readiness::expires(&target.resource.kind, &object)
+                && matches!(target.select, Select::Name(_))
+                && !target.wants_deletion();
             let verdict = ((exists || has_expired) && !leaving).then(|| target.judge(&object));
             self.update(index, |matches| {
                 matches.ready.remove(&id);

@@ -162,6 +162,14 @@ pub async fn merge(path: &Path, own: &Value) -> Result<bool> {
     .await
 }
 
+/// Merges again if the context is gone. kubectl reads the file before it locks it, and drops what was added in between.
+pub async fn keep(path: &Path, own: &Value) -> Result<()> {
+    if entry(&read(path)?, "contexts", own["current-context"].text()).is_none() {
+        merge(path, own).await?;
+    }
+    Ok(())
+}
+
 /// Removes a lab's entries: those with its mark, and those that match one of its `own` kubeconfigs.
 pub async fn remove(path: &Path, lab: &str, own: &[Value]) -> Result<bool> {
     let names = |config: &Value| -> Vec<String> {
@@ -283,6 +291,30 @@ mod tests {
         assert_eq!(LISTS.map(|it| config[it].items().len()), [19; 3]);
         assert_eq!(config["x-unknown"]["namespace"], "no");
         assert!(link.is_symlink() && real.metadata().unwrap().permissions().mode() & 0o777 == 0o640);
+    }
+
+    #[tokio::test(flavor = "multi_thread")]
+    #[ignore = "needs kubectl"]
+    async fn kubectl_among_the_writers_loses_no_entry() {
+        let directory = tempfile::tempdir().unwrap();
+        let path = directory.path().join("config");
+        for round in 0..10 {
+            let mut kubectl = tokio::process::Command::new("kubectl");
+            kubectl.args(["config", "set-context", &format!("mine{round}"), "--kubeconfig"]).arg(&path);
+            let theirs = async {
+                // It gives up when it finds a lock.
+                let mut output = kubectl.output().await.unwrap();
+                while String::from_utf8_lossy(&output.stderr).contains("config.lock") {
+                    output = kubectl.output().await.unwrap();
+                }
+                assert!(output.status.success(), "{output:?}");
+            };
+            let labs: Vec<_> = (0..19).map(|it| own(&format!("lab{round}-{it}"))).collect();
+            let ours = futures::future::try_join_all(labs.iter().map(|it| merge(&path, it)));
+            tokio::join!(theirs, ours).1.unwrap();
+            futures::future::try_join_all(labs.iter().map(|it| keep(&path, it))).await.unwrap();
+        }
+        assert_eq!(LISTS.map(|it| read(&path).unwrap()[it].items().len()), [190, 190, 200]);
     }
 
     #[tokio::test]

@@ -19,6 +19,7 @@ pub struct Host {
     /// Whether containers can be given memory, process and CPU limits.
     pub limits: bool,
     pub memory: i64,
+    #[cfg_attr(not(unix), expect(dead_code, reason = "free space is checked only on Unix"))]
     pub data_directory: String,
     pub proxy: Proxy,
 }

@@ -77,6 +77,7 @@ mod tests {
         #[test]
         fn a_cycle_is_real_and_without_one_every_task_runs_once_after_its_needs(needs in vec(vec(0..8_usize, 0..2), 8)) {
             if let Some(cycle) = cycle(&needs) {
+                prop_assert!(!cycle.is_empty());
                 for (place, task) in cycle.iter().enumerate() {
                     prop_assert!(needs[*task].contains(&cycle[(place + 1) % cycle.len()]));
                 }

@@ -122,11 +122,15 @@ mod tests {
     use super::*;
     use std::future::pending;
 
-    struct HaltOnFailure;
+    /// Keeps what it is told of progress.
+    #[derive(Default)]
+    struct HaltOnFailure(String);
 
     impl Observer<()> for HaltOnFailure {
         fn started(&mut self, _: usize) {}
-        fn progressed(&mut self, _: usize, _: &str) {}
+        fn progressed(&mut self, _: usize, text: &str) {
+            self.0 += text;
+        }
         fn ended(&mut self, _: usize, _: &Timing, result: &Result<()>) -> bool {
             result.is_ok()
         }
@@ -151,6 +155,7 @@ mod tests {
     #[tokio::test]
     async fn a_milestone_frees_work_early_and_a_failure_stops_the_rest() {
         let endless = task("", "ab", async |control| {
+            control.progress("half".into());
             control.reach('a');
             pending().await
         });
@@ -160,14 +165,16 @@ mod tests {
             task("c", "d", async |_| Err(Error::failed("no"))),
             task("d", "", async |_| Ok(())),
         ];
-        let endings = run(tasks, &mut HaltOnFailure, pending::<()>()).await;
+        let mut observer = HaltOnFailure::default();
+        let endings = run(tasks, &mut observer, pending::<()>()).await;
+        assert_eq!(observer.0, "half");
         assert_eq!(states(&endings), [(true, None), (true, Some(true)), (true, Some(false)), (false, None)]);
         assert_eq!(endings[2].timing.unwrap().freed_by, Some(1));
     }
 
     #[tokio::test]
     async fn cancelling_cuts_running_tasks_short() {
-        let endings = run(vec![task("", "", async |_| pending().await)], &mut HaltOnFailure, async {}).await;
+        let endings = run(vec![task("", "", async |_| pending().await)], &mut HaltOnFailure::default(), async {}).await;
         assert_eq!(states(&endings), [(true, None)]);
     }
 }

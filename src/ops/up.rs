@@ -36,7 +36,12 @@ impl Lab {
         let prepared = tokio::time::timeout(options.timeout, self.prepare(options)).await;
         let survey =
             prepared.unwrap_or_else(|_| Err(Error::failed("timed out: the container engine does not answer")))?;
-        execute(survey.into_run(&self.spec, Mode::Up, options, began)?).await
+        let report = execute(survey.into_run(&self.spec, Mode::Up, options, began)?).await?;
+        let (store, target) = (Store::of(self.name())?, kubeconfig::target(options.kubeconfig.as_deref()));
+        for (_, cluster) in self.spec.own_clusters().filter(|_| !options.is_private) {
+            kubeconfig::keep(&target, &kubeconfig::read(&store.kubeconfig(cluster.name()))?).await?;
+        }
+        Ok(report)
     }
 
     /// Checks the machine, records the lab, and makes its networks: all addresses are then final.

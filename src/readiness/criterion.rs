@@ -152,8 +152,25 @@ mod tests {
             (r#"jsonpath={.status.conditions[?(@.type=="a.b")].status}=False"#, true),
             ("jsonpath={.status.conditions[*].status}=True", false),
             ("jsonpath={.status.conditions[0].status}=True", true),
+            ("jsonpath={.status.conditions.[0].status}=True", true),
+            ("create", true),
+            ("delete", false),
         ] {
             assert_eq!(holds(criterion, &object), expected, "{criterion}");
+        }
+    }
+
+    #[test]
+    fn only_a_true_condition_of_health_is_ruled_out_by_a_failure() {
+        for (text, expected) in [
+            ("create", [true, false, false]),
+            ("delete", [false, true, false]),
+            ("condition=Complete", [false, false, true]),
+            ("condition=Complete=False", [false; 3]),
+            ("condition=Failed", [false; 3]),
+        ] {
+            let it: Criterion = text.parse().unwrap();
+            assert_eq!([it.is_creation(), it.is_deletion(), it.implies_health()], expected, "{text}");
         }
     }
 

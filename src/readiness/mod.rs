@@ -95,13 +95,13 @@ pub fn has_rule(kind: &GroupKind) -> bool {
     rule(kind).is_some()
 }
 
-/// Whether a Job is deleted once it has finished.
-pub fn expires(object: &Value) -> bool {
-    object["spec"]["ttlSecondsAfterFinished"].is_number()
+/// Whether it is a Job that is deleted once it has finished.
+pub fn expires(kind: &GroupKind, object: &Value) -> bool {
+    kind.group == "batch" && kind.kind == "Job" && object["spec"]["ttlSecondsAfterFinished"].is_number()
 }
 
 pub fn judge(kind: &GroupKind, object: &Value) -> Verdict {
-    if kind.kind == "Job" && expires(object) {
+    if expires(kind, object) {
         return workload::job(object);
     }
     if kind.kind == "Namespace" && kind.group.is_empty() {
@@ -190,4 +190,34 @@ fn describe(condition: &Value) -> String {
         [&state, condition["reason"].text(), condition["message"].text()].into_iter().filter(|it| !it.is_empty()),
         ": ",
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::json;
+
+    #[test]
+    fn only_a_batch_job_that_expires_is_judged_while_it_is_deleted() {
+        let status = json!({"conditions": [{"type": "Complete", "status": "True"}]});
+        let job = |ttl| json!({"metadata": {"deletionTimestamp": "now"}, "spec": {"ttlSecondsAfterFinished": ttl}, "status": status});
+        let [batch, custom] = ["batch/v1", "example.org/v1"].map(|it| GroupKind::new(it, "Job"));
+        assert_eq!(judge(&batch, &job(Some(0))).reason(), None);
+        assert_eq!(judge(&batch, &job(None)).reason(), Some("it is being deleted"));
+        assert_eq!(judge(&custom, &job(Some(0))).reason(), Some("it is being deleted"));
+    }
+
+    #[test]
+    fn a_gateway_kind_that_is_no_route_needs_no_parent() {
+        assert!(!has_rule(&GroupKind::new("gateway.networking.k8s.io/v1", "ReferenceGrant")));
+    }
+
+    #[test]
+    fn a_reason_says_nothing_that_is_not_so() {
+        let deployment = json!({"status": {"updatedReplicas": 1}});
+        assert_eq!(workload::deployment(&deployment).reason(), Some("0 of 1 pods ready"));
+        let node = json!({"status": {"conditions": [{"type": "DiskPressure", "status": "False"}]}});
+        assert_eq!(api::node(&node).reason(), Some("`Ready` is not reported yet"));
+        assert_eq!(network::service(&json!({})).reason(), Some("it has no cluster IP"));
+    }
 }

@@ -118,3 +118,68 @@ pub fn is_current(pod: &Value, kind: &str, workload: &Value) -> bool {
     };
     current && pod["metadata"]["namespace"] == metadata["namespace"] && pod["metadata"]["deletionTimestamp"].is_null()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::json;
+
+    #[test]
+    fn each_trouble_has_its_own_grace() {
+        let waiting = |reason| json!({"containerStatuses": [{"state": {"waiting": {"reason": reason}}}]});
+        let unschedulable = |message| json!({"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": message}]});
+        for (status, seconds) in [
+            (waiting("CreateContainerConfigError"), 30),
+            (waiting("ErrImagePull"), 180),
+            (unschedulable("Insufficient cpu"), 30),
+            (unschedulable("had untolerated taint"), 180),
+        ] {
+            let verdict = trouble(&json!({"status": status}));
+            assert!(matches!(verdict, Some(Verdict::Stuck(_, grace)) if grace.as_secs() == seconds), "{verdict:?}");
+        }
+        assert!(matches!(trouble(&json!({"status": waiting("CrashLoopBackOff")})), Some(Verdict::Waiting(_))));
+    }
+
+    #[test]
+    fn a_failed_pod_is_final_unless_a_controller_replaces_it() {
+        for (kind, controller, is_final) in [("Job", true, false), ("Job", false, true), ("Node", true, true)] {
+            let owners = json!([{"kind": kind, "controller": controller}]);
+            let verdict = pod(&json!({"metadata": {"ownerReferences": owners}, "status": {"phase": "Failed"}}));
+            assert_eq!(matches!(verdict, Verdict::Failed(_)), is_final, "{owners}");
+        }
+    }
+
+    #[test]
+    fn a_pod_is_current_only_while_all_that_ties_it_to_the_revision_holds() {
+        let both = json!({
+            "pod": {"metadata": {
+                "namespace": "n", "deletionTimestamp": null,
+                "labels": {"pod-template-generation": "2", "controller-revision-hash": "new"},
+                "ownerReferences": [{"controller": true, "uid": "u", "name": "new"}],
+            }},
+            "workload": {
+                "metadata": {"namespace": "n", "uid": "u", "generation": 2, "annotations": {"deprecated.daemonset.template.generation": "2"}},
+                "status": {"observedGeneration": 2, "updateRevision": "new", "conditions": [{"type": "Progressing", "message": "\"new\""}]},
+            },
+        });
+        let (owner, observed) = ("/workload/metadata/uid", "/workload/status/observedGeneration");
+        let always = [
+            "/pod/metadata/namespace",
+            "/pod/metadata/deletionTimestamp",
+            "/pod/metadata/ownerReferences/0/controller",
+        ];
+        for (kind, ties) in [
+            ("Deployment", &[observed, "/pod/metadata/ownerReferences/0/name"][..]),
+            ("DaemonSet", &[owner, "/pod/metadata/labels/pod-template-generation"]),
+            ("StatefulSet", &[owner, observed, "/workload/status/updateRevision"]),
+            ("Job", &[owner]),
+        ] {
+            assert!(is_current(&both["pod"], kind, &both["workload"]), "{kind}");
+            for tie in ties.iter().chain(&always) {
+                let mut changed = both.clone();
+                *changed.pointer_mut(tie).unwrap() = "other".into();
+                assert!(!is_current(&changed["pod"], kind, &changed["workload"]), "{kind}: {tie}");
+            }
+        }
+    }
+}

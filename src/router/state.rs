@@ -172,3 +172,24 @@ impl State {
         covering.max_by_key(|(prefix, _)| prefix.prefix_len()).map_or(&[], |(_, hops)| hops)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn a_notification_counts_only_for_its_own_neighbour_and_until_the_session_changes(own in 1..30_u8, lines in proptest::collection::vec((1..30_u8, any::<bool>()), 0..20)) {
+            let line = |(index, (host, refused)): (usize, &(u8, bool))| match refused {
+                true => format!("%NOTIFICATION: sent to neighbor 10.0.0.{host} 2/2 (reason {index}) 4 bytes\n"),
+                false => format!("%ADJCHANGE: neighbor 10.0.0.{host}(peer) in vrf default Up\n"),
+            };
+            let log: String = lines.iter().enumerate().map(line).collect();
+            let expected = lines.iter().rposition(|it| it.0 == own).filter(|it| lines[*it].1).map(|it| format!("reason {it}"));
+            prop_assert_eq!(logged_notification(&log, [10, 0, 0, own].into()), expected.as_deref());
+        }
+    }
+}

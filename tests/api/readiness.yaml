@@ -84,6 +84,9 @@ cases:
       - {}
       - {spec: {type: LoadBalancer}, waiting: no load balancer address}
       - {status: {loadBalancer: {ingress: [{hostname: a.example}]}}}
+  - at: /api/v1/namespaces/default/services
+    object: {metadata: {name: b}, spec: {type: ExternalName, externalName: a.example}}
+    states: [{}]
   - at: /apis/discovery.k8s.io/v1/namespaces/default/endpointslices
     object: {metadata: {name: a}, addressType: IPv4, endpoints: [{addresses: [10.0.0.1]}]}
     states: [{}]
@@ -165,6 +168,7 @@ cases:
     object: {apiVersion: example.org/v1, kind: Database, metadata: {name: a}, spec: {size: 1}}
     states:
       - {waiting: has not reported on it}
+      - {status: {conditions: [{type: Synced, status: "True"}]}, waiting: has no `Ready` condition}
       - {status: {conditions: [{type: Ready, status: "False"}]}, waiting: Ready=False}
       - {status: {conditions: [{type: Ready, status: "True"}, {type: Reconciling, status: "True"}]}, waiting: Reconciling=True, kubectl: wait --for=condition=Ready}
       - {status: {conditions: [{type: Ready, status: "True", observedGeneration: 1}]}}

@@ -12,11 +12,15 @@ const RUNS: usize = 21;
 
 /// The median milliseconds, and the peak megabytes.
 fn cost(sandbox: &Sandbox, line: &str) -> (f64, f64) {
+    cost_of_exit(sandbox, line, 0)
+}
+
+fn cost_of_exit(sandbox: &Sandbox, line: &str, code: i32) -> (f64, f64) {
     let mut peak = 0;
     let seconds = median(RUNS, |_| {
         let began = Instant::now();
-        let ended = sandbox.command(line).stdout(Stdio::null()).spawn().unwrap().wait4().unwrap();
-        assert!(ended.status.success(), "{line}");
+        let ended = sandbox.command(line).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap().wait4().unwrap();
+        assert_eq!(ended.status.code(), Some(code), "{line}");
         peak = peak.max(ended.rusage.maxrss);
         began.elapsed().as_secs_f64()
     });
@@ -64,6 +68,29 @@ fn nodes(count: usize) -> String {
     format!(
         "routers: [{{name: r, asn: 1}}]\nclusters: [{{workers: {count}, calico: {{}}, metallb: {{peers: [{{router: r}}]}}}}]"
     )
+}
+
+/// The worst time and memory to refuse a lab file or a manifest that is past a limit.
+fn refusals(sandbox: &Sandbox) {
+    let laughs = (1..12).map(|it| format!("l{it}: &l{it} [{}]\n", vec![format!("*l{}", it - 1); 9].join(","))).join("");
+    let texts: [&dyn Fn() -> String; 4] = [
+        &|| format!("l0: &l0 x\n{laughs}"),
+        &|| format!("a: {}", "[".repeat(1 << 20)),
+        &|| "#".repeat(33 << 20),
+        &|| "---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}\n".repeat(100_001),
+    ];
+    let (mut time, mut memory) = (0.0_f64, 0.0_f64);
+    for text in texts {
+        sandbox.lab("clusters: [{}]\nsteps: [{name: a, apply: past.yaml}]").write("past.yaml", text());
+        for line in ["kindlab validate", "kindlab validate -f past.yaml"] {
+            let cost = cost_of_exit(sandbox, line, 2);
+            (time, memory) = (time.max(cost.0), memory.max(cost.1));
+        }
+    }
+    println!(
+        "| The worst refusal of a file past a limit (of {RUNS}) | {time:.0} ms, {memory:.0} MB | | | 1 s, 256 MB{} |",
+        verdict(time < 1000.0 && memory < 256.0)
+    );
 }
 
 fn main() {
@@ -116,4 +143,5 @@ fn main() {
             verdict(time.max(memory) <= 12.0)
         );
     }
+    refusals(&sandbox);
 }

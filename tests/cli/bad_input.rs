@@ -87,6 +87,7 @@ fn what_kind_would_accept_and_then_fail_on_is_refused() {
         overlaps the podSubnet | networking: {podSubnet: 10.96.0.0/12}
         do not fit the cluster's `ipFamily` | networking: {ipFamily: ipv6, podSubnet: 10.1.0.0/16}
         for each of 3 nodes | workers: 2, networking: {podSubnet: 10.1.0.0/23}
+        use a /15 | workers: 300
         refuses a Service range | networking: {serviceSubnet: 11.0.0.0/8}
         1.32 is too far | nodes: [{image: 'kindest/node:v1.36.1'}, {role: worker, image: 'kindest/node:v1.32.0'}]
         1.37 is too far | nodes: [{image: 'kindest/node:v1.36.1'}, {role: worker}]

@@ -1,4 +1,4 @@
-use crate::support::{Sandbox, repository};
+use crate::support::{Sandbox, repository, response, serve};
 
 #[test]
 fn the_plan_of_the_bfd_lab() {
@@ -127,4 +127,21 @@ fn only_the_clusters_of_one_istio_network_route_to_each_other() {
         ["a", "b", "c"].map(|it| plan.contains(&format!("{it}: pods and Services answer"))),
         [true, true, false]
     );
+}
+
+#[test]
+fn labs_that_want_one_file_at_once_download_it_once() {
+    let body = "{apiVersion: v1, kind: ConfigMap, metadata: {name: once}}";
+    let address = serve(move |number| if number == 0 { response(200, body) } else { response(404, "") });
+    let (mut sandbox, sha256) = (Sandbox::new(), hex::encode(<sha2::Sha256 as sha2::Digest>::digest(body)));
+    sandbox.environment.push(("KINDLAB_MIRROR", "".into()));
+    sandbox.lab(&format!(
+        "clusters: [{{}}]\nsteps: [{{name: a, apply: {{url: 'http://{address}/', sha256: '{sha256}'}}}}]"
+    ));
+    std::thread::scope(|scope| {
+        for number in 0..8 {
+            let sandbox = &sandbox;
+            scope.spawn(move || assert!(sandbox.ok(&format!("kindlab render --name lab{number}")).contains("once")));
+        }
+    });
 }

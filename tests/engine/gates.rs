@@ -52,7 +52,8 @@ fn a_missing_image_is_the_one_failure_reported() {
 #[test]
 #[ignore = "needs the test-bed"]
 fn a_pod_that_cannot_start_is_explained_and_the_bundle_keeps_secrets() {
-    let bed = Bed::new();
+    let mut bed = Bed::new();
+    bed.sandbox.environment.push(("HTTPS_PROXY", "http://user:hunter2@proxy.invalid:3128".into()));
     let run = |spec: &str, timeout: &str| {
         let template = format!("{{metadata: {{labels: {{a: a}}}}, spec: {spec}}}");
         let deployment = format!(
@@ -82,7 +83,8 @@ fn a_pod_that_cannot_start_is_explained_and_the_bundle_keeps_secrets() {
     let token = bed.exec("control-plane", "grep -m 1 -o '[a-z0-9]\\{6\\}\\.[a-z0-9]\\{16\\}' /kind/kubeadm.conf");
     bed.ok(&format!("grep -r \"can't open '/no/<redacted>\" {bundle}"));
     bed.ok(&format!("grep -r CrashLoopBackOff {bundle}/cluster-{}/pods.yaml", bed.name));
-    bed.run(&format!("grep -rl -e opensesame -e 'PRIVATE KEY' -e {token} {bundle}")).exits(1, &[]);
+    bed.ok(&format!("grep -r proxy.invalid {bundle}"));
+    bed.run(&format!("grep -rl -e opensesame -e hunter2 -e 'PRIVATE KEY' -e {token} {bundle}")).exits(1, &[]);
 }
 
 #[test]

@@ -125,6 +125,43 @@ fn what_is_in_the_way_is_named_before_anything_is_made_and_never_touched() {
 
 #[test]
 #[ignore = "needs the test-bed"]
+fn doctor_gives_the_fix_for_a_lab_that_is_too_large_and_a_proxy_on_loopback() {
+    let mut bed = Bed::new();
+    bed.sandbox.environment.push(("HTTPS_PROXY", "http://127.0.0.1:9".into()));
+    let found = bed.lab("clusters: [{workers: 250}]").run("kindlab doctor").exits(1, &[]).stdout;
+    for fix in ["sysctl fs.inotify.max_user_instances=", "give the engine more memory", "export HTTPS_PROXY="] {
+        assert!(found.contains(fix), "{found}");
+    }
+    assert_eq!(bed.containers(), [""; 0]);
+}
+
+#[test]
+#[ignore = "needs the test-bed"]
+fn a_lab_is_private_by_default_and_keeps_its_context() {
+    let beds = [(); 2].map(|()| Bed::new());
+    let secrets = beds.each_ref().map(|bed| {
+        // The step leaves the file as a writer does that read it too early.
+        let overwrite = "until grep -qs kind- kubeconfig; do sleep 0.05; done; : >kubeconfig";
+        bed.lab(&format!(
+            "registry: {{port: {}}}\nclusters: [{{}}]\nsteps: [{{name: a, run: '{overwrite}'}}]",
+            free_port()
+        ));
+        bed.up("");
+        let ports =
+            bed.calls().into_iter().filter_map(|it| it.pointer("/body/HostConfig/PortBindings")?.as_object().cloned());
+        let addresses: Vec<_> = ports.flatten().map(|(_, it)| it[0]["HostIp"].clone()).collect();
+        assert_eq!(addresses, ["127.0.0.1"; 2]);
+        bed.ok("kubectl get nodes");
+        assert_eq!(bed.ok("find kubeconfig home/state -type f ! -path */locks/* -perm /077"), "");
+        let token = r"grep -m 1 -o '[a-z0-9]\{6\}\.[a-z0-9]\{16\}' /kind/kubeadm.conf";
+        [token, "cat /etc/kubernetes/pki/ca.key", "cat /etc/kubernetes/pki/sa.key"]
+            .map(|it| bed.exec("control-plane", it))
+    });
+    assert!(secrets[0].iter().zip(&secrets[1]).all(|(one, other)| one != other));
+}
+
+#[test]
+#[ignore = "needs the test-bed"]
 fn nodes_get_the_proxy_and_the_engines_mtu_on_a_network_of_the_users_choice() {
     let mut bed = Bed::new();
     let variables = [

@@ -98,7 +98,12 @@ fn sizes(cluster: &Cluster, path: &str, problems: &mut Problems) {
         if spare.is_none_or(|bits| cluster.has_default_cni() && cluster.nodes.len() > 1 << bits) {
             let message =
                 format!("`{subnet}` cannot be split into a /{per_node} for each of {} nodes", cluster.nodes.len());
-            problems.add(format!("{path}/networking/podSubnet"), message, format!("use a /{}", per_node - 8));
+            let bits = cluster.nodes.len().next_power_of_two().ilog2().max(8);
+            problems.add(
+                format!("{path}/networking/podSubnet"),
+                message,
+                format!("use a /{}", u32::from(per_node) - bits),
+            );
         }
     }
     for subnet in cluster
