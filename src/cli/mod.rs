@@ -86,7 +86,11 @@ pub fn main() -> ExitCode {
         .complete();
     let cli = Cli::parse();
     if let Ok(filter) = std::env::var("KINDLAB_LOG") {
-        tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).init();
+        tracing_subscriber::fmt()
+            .with_env_filter(filter)
+            .with_ansi(console::colors_enabled_stderr())
+            .with_writer(std::io::stderr)
+            .init();
     }
     let runtime = tokio::runtime::Runtime::new().expect("threads can be started");
     let mut session = Session::new(cli.global);

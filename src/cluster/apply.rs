@@ -281,7 +281,11 @@ fn is_managed_by(object: &Value, manager: &str) -> bool {
 fn holds(live: &Value, desired: &Value, top: bool) -> bool {
     match desired {
         Value::Object(fields) => fields.iter().all(|(key, it)| {
-            (top && matches!(key.as_str(), "apiVersion" | "kind" | "status")) || holds(&live[key], it, false)
+            // The server leaves this one out of a CRD, and a CRD is the dearest thing to apply again.
+            let is_omitted = key == "preserveUnknownFields" && *it == false && live[key].is_null();
+            is_omitted
+                || (top && matches!(key.as_str(), "apiVersion" | "kind" | "status"))
+                || holds(&live[key], it, false)
         }),
         Value::Array(elements) => {
             live.items().len() == elements.len()

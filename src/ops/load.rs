@@ -15,7 +15,7 @@ use crate::{
         load::{self, Store},
     },
 };
-use futures::{StreamExt, future::try_join_all};
+use futures::StreamExt;
 use itertools::Itertools;
 use std::path::Path;
 
@@ -36,12 +36,13 @@ pub async fn load(lab: &Lab, sources: &[String], only: &[Name], options: &Option
     }
     let engine = Engine::connect().await?;
     let work = async |vigil: &Vigil| {
-        let mut changes = load::load(&engine, &nodes, &images, &Default::default(), vigil).await?.changes;
+        let stores = Store::all(&engine, &nodes).await?;
+        let mut changes =
+            load::load(&engine, async { Ok(&stores) }, &images, &Default::default(), vigil).await?.changes;
         for path in &archives {
             let goal = || format!("cannot read `{path}`");
             let file =
                 tokio::fs::File::open(path).await.with_context(goal).map_err(|it| it.of_kind(ErrorKind::Input))?;
-            let stores = try_join_all(nodes.iter().map(|it| Store::of(&engine, it)).collect_vec()).await?;
             // An archive from Docker's containerd store names platforms that it has no layers for.
             load::import(
                 &engine,

@@ -56,8 +56,9 @@ pub fn sections(all: impl IntoIterator<Item = String>) -> String {
 /// Columns as wide as their widest cell.
 pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
     let rows = rows.into_iter().collect_vec();
-    let widths: [usize; N] =
-        std::array::from_fn(|column| rows.iter().map(|it| it[column].chars().count()).max().unwrap_or(0));
+    let widest = |column: usize| rows.iter().map(|it| it[column].chars().count()).max().unwrap_or(0);
+    // The last column needs no padding, and one of its cells can be as long as the table.
+    let widths: [usize; N] = std::array::from_fn(|column| if column + 1 < N { widest(column) } else { 0 });
     rows.iter()
         .map(|row| {
             row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")).join("  ").trim_end().to_owned() + "\n"

@@ -120,6 +120,8 @@ pub struct ClusterState {
     pub files: OnceCell<Files>,
     /// Set if pods reach Services although the lab brings no CNI or no kube-proxy: someone has installed their own.
     pub has_other_networking: OnceLock<()>,
+    /// The nodes' images before this run loaded any.
+    pub stores: OnceCell<Vec<super::load::Store>>,
     pub core_objects: OnceLock<Vec<Object>>,
     pub manifests: [OnceCell<Vec<Object>>; crate::addons::ALL.len()],
 }

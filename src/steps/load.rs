@@ -67,7 +67,9 @@ async fn pull_group(cx: Cx, cluster: usize, addon: Option<usize>) -> Result<Outc
 
 async fn load_group(cx: Cx, cluster: usize, addon: Option<usize>) -> Result<Outcome> {
     let nodes = cx.plan.cluster(cluster).named_nodes().map(|(name, _)| name.to_string()).collect_vec();
-    load(cx.engine()?, &nodes, &images(&cx, cluster, addon).await?, &cx.plan.lab.supply, &cx.vigil).await
+    let engine = cx.engine()?;
+    let stores = cx.clusters[cluster].stores.get_or_try_init(|| Store::all(engine, &nodes));
+    load(engine, stores, &images(&cx, cluster, addon).await?, &cx.plan.lab.supply, &cx.vigil).await
 }
 
 /// What a node has, and how to add to it.
@@ -79,7 +81,11 @@ pub struct Store {
 }
 
 impl Store {
-    pub async fn of(engine: &Engine, node: &str) -> Result<Self> {
+    pub async fn all(engine: &Engine, nodes: &[String]) -> Result<Vec<Self>> {
+        try_join_all(nodes.iter().map(|it| Self::of(engine, it)).collect_vec()).await
+    }
+
+    async fn of(engine: &Engine, node: &str) -> Result<Self> {
         let script = format!(
             "containerd config dump && echo {SEPARATOR} && crictl images --output json && echo {SEPARATOR} && {{ cat {PAIRS} 2>/dev/null || :; }}"
         );
@@ -104,7 +110,7 @@ impl Store {
 /// Loads images into the nodes that lack them, or that have another image of the same name.
 pub async fn load(
     engine: &Engine,
-    nodes: &[String],
+    stores: impl Future<Output = Result<&Vec<Store>>>,
     images: &[Image],
     supply: &Supply,
     vigil: &Vigil,
@@ -113,8 +119,7 @@ pub async fn load(
         return Ok(Outcome::default());
     }
     let present = try_join_all(images.iter().map(|it| pull::ensure(engine, it, supply, vigil)).collect_vec());
-    let (present, stores) =
-        tokio::try_join!(present, try_join_all(nodes.iter().map(|it| Store::of(engine, it)).collect_vec()))?;
+    let (present, stores) = tokio::try_join!(present, stores)?;
     let (present, pulled): (Vec<_>, Vec<_>) = present.into_iter().unzip();
     let ids = present.iter().map(|it| it.id.as_deref().unwrap_or_default()).collect_vec();
     let lacks = |store: &Store, index: usize| !store.has(&images[index], ids[index]);

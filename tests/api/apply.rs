@@ -82,6 +82,12 @@ fn every_upstream_manifest_applies_twice_and_changes_nothing_the_second_time() {
         };
         let before = versions();
         assert_eq!((lab.up(""), versions()), (vec![], before), "{path}");
+        let log = lab.command("kindlab up").env("KINDLAB_LOG", "kindlab=debug").output().unwrap().stderr;
+        let log = String::from_utf8(log).unwrap();
+        assert!(
+            log.contains("method=GET") && !log.contains("method=PATCH path=\"/apis/apiextensions"),
+            "{path}: {log}"
+        );
     }
 }
 
