@@ -27,7 +27,7 @@ pub(super) async fn files(lab: &lab::Lab) -> Result<Vec<Image>> {
         images.extend(addons::images(&objects).into_iter().filter(|_| cluster.context.is_none()));
     }
     let downloads = lab.steps.iter().flat_map(|it| it.apply.iter().flatten()).filter_map(apply::download).collect_vec();
-    let charts = lab.steps.iter().flat_map(|it| &it.helm).map(|it| helm::archive(supply, it)).collect_vec();
+    let charts = lab.steps.iter().flat_map(|it| &it.helm).map(|it| helm::archive(lab, it)).collect_vec();
     tokio::try_join!(try_join_all(downloads.iter().map(|it| it.objects(supply)).collect_vec()), try_join_all(charts))?;
     images.extend(Plan::new(lab, &Existing::default())?.members.into_iter().map(|it| it.image));
     Ok(images.into_iter().filter(|_| lab.needs_engine()).unique().collect())

@@ -37,6 +37,22 @@ fn run_passes_on_the_exit_code_and_always_removes_its_lab() {
 
 #[test]
 #[ignore = "needs an API server"]
+fn a_second_ctrl_c_does_not_wait_for_the_lab_to_be_removed() {
+    let (server, silent_engine) = (Server::start(&[]), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    let mut command = server.steps("steps: []").command("kindlab run -- sh -c 'echo >began; exec sleep 60'");
+    command.env("DOCKER_HOST", format!("tcp://{}", silent_engine.local_addr().unwrap()));
+    let mut child = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    let interrupt = format!("sh -c 'kill -INT {}'", child.id());
+    server.eventually("cat began");
+    server.ok(&interrupt);
+    let _removal = silent_engine.accept().unwrap();
+    server.ok(&interrupt);
+    assert_eq!(child.wait().unwrap().code(), Some(130));
+    assert_eq!(std::fs::read_dir(server.path("home/state/labs")).unwrap().count(), 1);
+}
+
+#[test]
+#[ignore = "needs an API server"]
 fn reports_are_written_on_failure_and_keep_a_commands_output_as_text() {
     let server = Server::start(&[]);
     let lab = server.steps(r#"steps: [{name: a, run: [printf, '<script>&\033[31m\001']}, {name: b, needs: [a], run: 'echo "</failure>" >&2; false'}, {name: c, needs: [b], run: 'true'}]"#);

@@ -108,3 +108,26 @@ fn a_cache_serves_what_its_upstream_has() {
             .contains(r#""tags":["1"]"#)
     );
 }
+
+#[test]
+#[ignore = "needs the test-bed"]
+fn a_chart_comes_from_the_labs_own_registry() {
+    let (mut bed, port) = (Bed::new(), free_port());
+    let homes = ["HELM_CACHE_HOME", "HELM_CONFIG_HOME"].map(|it| (it, bed.path("helm").into()));
+    bed.sandbox.environment.extend(homes);
+    bed.write("chart/Chart.yaml", "{apiVersion: v2, name: chart, version: 1.0.0}")
+        .write("chart/templates/a.yaml", "{apiVersion: v1, kind: ConfigMap, metadata: {name: charted}}")
+        .ok("helm package chart");
+    bed.lab(&format!(
+        "
+registry: {{port: {port}}}
+clusters: [{{}}]
+steps:
+  - {{name: push, run: 'helm push --plain-http chart-1.0.0.tgz oci://$KINDLAB_REGISTRY/charts'}}
+  - {{name: app, needs: [push], helm: {{chart: 'oci://localhost:{port}/charts/chart', version: 1.0.0}}}}"
+    ))
+    .up("");
+    bed.ok("kubectl get cm charted");
+    bed.ok("kindlab lock");
+    assert!(bed.read("kindlab.lock").contains("/charts/chart"));
+}

@@ -113,6 +113,11 @@ fn what_is_in_the_way_is_named_before_anything_is_made_and_never_touched() {
     assert_eq!(bed.containers().len(), 1);
     bed.ok(&format!("docker rm {}-control-plane", bed.name));
 
+    bed.ok(&format!("docker network create --internal --subnet 10.78.0.0/24 {}", bed.name));
+    bed.lab("subnet: 10.78.0.0/20\nclusters: [{}]").run("kindlab up").exits(1, &["overlaps `10.78.0.0/24`"]);
+    bed.ok("kindlab down");
+    bed.ok(&format!("docker network rm {}", bed.name));
+
     let foreign = format!("contexts: [{{name: kind-{}, context: {{cluster: prod}}}}] # mine", bed.name);
     for (kubeconfig, cause) in
         [(foreign.as_str(), "kindlab did not put it there"), ("clusters: [", "leaves a kubeconfig that it cannot read")]

@@ -11,13 +11,15 @@ use crate::{
     download,
     error::{Context, Error, Result},
     json::Json,
-    lab::step::{Helm, Step},
+    lab::{
+        Lab,
+        step::{Helm, Step},
+    },
     object::{CRD, Object},
     plan::Plan,
     process::{self, Output},
     steps::{Cx, Mode, Outcome},
-    supply::{self, Supply},
-    yaml,
+    supply, yaml,
 };
 use itertools::Itertools;
 use serde_json::Value;
@@ -43,20 +45,26 @@ fn release<'a>(step: &'a Step, chart: &'a Helm) -> &'a str {
     chart.release.as_ref().unwrap_or(&step.name)
 }
 
-fn remote_flags(chart: &Helm, version: Option<&String>) -> impl Iterator<Item = String> + use<> {
+fn remote_flags(lab: &Lab, chart: &Helm, version: Option<&String>) -> impl Iterator<Item = String> + use<> {
     let flags = [("repo", chart.repo.as_ref()), ("version", version.or(chart.version.as_ref()))];
-    flags.map(|(flag, value)| Some(format!("--{flag}={}", value?))).into_iter().flatten()
+    // The lab's own registry has no TLS.
+    let port = lab.registry.as_ref().and_then(|it| it.local_port());
+    let is_own = port.is_some_and(|port| chart.chart.starts_with(&format!("oci://localhost:{port}/")));
+    let flags = flags.map(|(flag, value)| Some(format!("--{flag}={}", value?)));
+    flags.into_iter().flatten().chain(is_own.then(|| "--plain-http".into()))
 }
 
 /// A remote chart's archive in the cache, unless helm may simply take what the network has.
-pub async fn archive(supply: &Supply, chart: &Helm) -> Result<Option<PathBuf>> {
+pub async fn archive(lab: &Lab, chart: &Helm) -> Result<Option<PathBuf>> {
+    let supply = &lab.supply;
     if chart.is_local() || supply.is_free() {
         return Ok(None);
     }
     let pull = async |version: Option<String>| {
         let directory = tempfile::tempdir().context("cannot make a directory")?;
         let place = [format!("--destination={}", directory.path().display()), "--".into(), chart.chart.clone()];
-        let words = ["pull".into()].into_iter().chain(remote_flags(chart, version.as_ref())).chain(place).collect_vec();
+        let words =
+            ["pull".into()].into_iter().chain(remote_flags(lab, chart, version.as_ref())).chain(place).collect_vec();
         helm(None, &words, b"").await?.checked("`helm pull`")?;
         let file = std::fs::read_dir(&directory)
             .ok()
@@ -81,8 +89,8 @@ pub async fn archive(supply: &Supply, chart: &Helm) -> Result<Option<PathBuf>> {
 /// What names the release, its chart and its values. The values go in on standard input, where no other user sees them.
 async fn arguments(plan: &Plan, step: &Step, chart: &Helm) -> Result<(Vec<String>, String)> {
     let local = |path: &Path| plan.lab.directory.join(path).to_string_lossy().into_owned();
-    let cached = archive(&plan.lab.supply, chart).await?;
-    let options = remote_flags(chart, None).filter(|_| cached.is_none());
+    let cached = archive(&plan.lab, chart).await?;
+    let options = remote_flags(&plan.lab, chart, None).filter(|_| cached.is_none());
     let files = chart.values_files.iter().map(|it| local(it)).chain(["-".into()]).map(|it| format!("--values={it}"));
     let source =
         cached.as_deref().or(chart.is_local().then_some(Path::new(&chart.chart))).map_or(chart.chart.clone(), local);
