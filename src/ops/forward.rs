@@ -10,7 +10,7 @@ use crate::{
     lab::Name,
     object::ingress_addresses,
     plan::Plan,
-    steps::Options,
+    steps::{Options, traffic::is_probe},
 };
 use bollard::container::LogOutput;
 use futures::{StreamExt, TryStreamExt};
@@ -98,7 +98,7 @@ pub async fn forward(lab: &Lab, options: &Options, mut tell: impl FnMut(&Forward
 
 fn ports(plan: &Plan, cluster: usize, services: &[Arc<Service>]) -> Vec<((Name, String, u16), Route)> {
     let mut all = Vec::new();
-    for service in services.iter().map(|it| json!(**it)) {
+    for service in services.iter().map(|it| json!(**it)).filter(|it| !is_probe(it)) {
         let name = format!("{}/{}", service["metadata"]["namespace"].text(), service["metadata"]["name"].text());
         let Some(address) = ingress_addresses(&service).first().copied() else { continue };
         for port in service["spec"]["ports"]
@@ -111,7 +111,6 @@ fn ports(plan: &Plan, cluster: usize, services: &[Arc<Service>]) -> Vec<((Name, 
             all.push(((plan.cluster(cluster).name().clone(), name.clone(), port), route));
         }
     }
-    all.retain(|((_, name, _), _)| !name.starts_with(&format!("kube-system/{}", crate::steps::traffic::PROBE)));
     all
 }
 

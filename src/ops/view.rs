@@ -10,6 +10,7 @@ use crate::{
     lab::{Name, fault::Fault},
     plan::Plan,
     router::{self, State},
+    steps::traffic::is_probe,
 };
 use futures::future::join_all;
 use itertools::Itertools;
@@ -114,7 +115,6 @@ impl Viewer {
                 announced_by: all.unique().collect(),
             }
         };
-        let is_own = namespace == "kube-system" && name.starts_with(crate::steps::traffic::PROBE);
-        crate::object::ingress_addresses(service).into_iter().filter(|_| !is_own).map(one).collect()
+        crate::object::ingress_addresses(service).into_iter().filter(|_| !is_probe(service)).map(one).collect()
     }
 }

@@ -9,6 +9,7 @@ use crate::{
     },
     error::{Context, Result},
     json::Json,
+    lab::Name,
     node::credentials::registered_name,
     plan::Plan,
     readiness::Verdict,
@@ -182,15 +183,20 @@ async fn dns(cx: Cx, cluster: usize) -> Result<Outcome> {
     let Some((server, domain)) = resolver else {
         return Ok(Outcome::not_run("a patch leaves the cluster without DNS"));
     };
-    let (engine, name) = (cx.engine()?, format!("kubernetes.default.svc.{domain}"));
-    let ask = async |node: crate::lab::Name| {
-        let prober = Prober::new(Some((engine, &node)), cx.vigil.is_patient());
-        cx.vigil
-            .poll(Duration::from_millis(500), || async {
-                Ok(vec![Finding::about(format!("{server}:53 from {node}"), prober.dns(server, &name).await?)])
-            })
-            .await
-    };
-    futures::future::try_join_all(settings.named_nodes().map(|(node, _)| ask(node)).collect_vec()).await?;
+    let nodes = settings.named_nodes().map(|(node, _)| node).collect_vec();
+    ask_dns(&cx, &nodes, &[server], &domain).await?;
     Ok(Outcome::saw(format!("{server} answers every node")))
+}
+
+/// Waits until every node is answered by each of a cluster's DNS addresses.
+pub async fn ask_dns(cx: &Cx, nodes: &[Name], servers: &[IpAddr], domain: &str) -> Result<()> {
+    let (engine, name) = (cx.engine()?, format!("kubernetes.default.svc.{domain}"));
+    let ask = async |node: &Name, server: IpAddr| {
+        let prober = Prober::new(Some((engine, node)), cx.vigil.is_patient());
+        let check =
+            || async { Ok(vec![Finding::about(format!("{server}:53 from {node}"), prober.dns(server, &name).await?)]) };
+        cx.vigil.poll(Duration::from_millis(500), check).await
+    };
+    let all = nodes.iter().cartesian_product(servers).map(|(node, it)| ask(node, *it));
+    futures::future::try_join_all(all.collect_vec()).await.map(drop)
 }

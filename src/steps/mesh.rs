@@ -2,20 +2,16 @@
 
 use super::{
     Cx, Milestone, Outcome, Scope, Step,
-    cluster_gates::{resolver, without_networking},
-    probe::Prober,
+    cluster_gates::{ask_dns, resolver, without_networking},
     titled,
 };
 use crate::{
-    cluster::vigil::Finding,
     error::{Error, Result},
     json::Json,
-    lab::Name,
     plan::Plan,
 };
-use futures::future::try_join_all;
 use itertools::Itertools;
-use std::{net::IpAddr, time::Duration};
+use std::net::IpAddr;
 
 pub fn steps(plan: &Plan, steps: &mut Vec<Step>) {
     for mesh in plan.lab.meshes() {
@@ -56,14 +52,6 @@ async fn answers(cx: Cx, cluster: usize) -> Result<Outcome> {
     if nodes.is_empty() {
         return Ok(Outcome::not_run("no other cluster has the address family of its DNS"));
     }
-    let (engine, name) = (cx.engine()?, format!("kubernetes.default.svc.{domain}"));
-    let ask = async |node: &Name, address: IpAddr| {
-        let prober = Prober::new(Some((engine, node)), cx.vigil.is_patient());
-        let check = || async {
-            Ok(vec![Finding::about(format!("{address}:53 from {node}"), prober.dns(address, &name).await?)])
-        };
-        cx.vigil.poll(Duration::from_millis(500), check).await
-    };
-    try_join_all(nodes.iter().cartesian_product(&addresses).map(|(node, it)| ask(node, *it)).collect_vec()).await?;
+    ask_dns(&cx, &nodes, &addresses, &domain).await?;
     Ok(Outcome::saw(format!("{} answer {} nodes", addresses.iter().join(" and "), nodes.len())))
 }

@@ -35,7 +35,7 @@ use serde_json::{Value, json};
 use std::{net::IpAddr, time::Duration};
 
 /// The start of the temporary Services' names.
-pub const PROBE: &str = "kindlab-probe-";
+const PROBE: &str = "kindlab-probe-";
 const NAMESPACE: &str = "kube-system";
 /// The most next hops that FRR is built to install.
 const WIDEST: usize = 64;
@@ -74,6 +74,11 @@ struct Subject {
     labels: Labels,
     /// A name for CoreDNS to resolve, or the port of a user's Service to connect to.
     question: Result<String, u16>,
+}
+
+/// Whether a Service is one of this gate's temporary ones.
+pub fn is_probe(service: &Value) -> bool {
+    service["metadata"]["namespace"] == NAMESPACE && service["metadata"]["name"].text().starts_with(PROBE)
 }
 
 async fn answers(cx: Cx, cluster: usize, index: usize) -> Result<Outcome> {

@@ -76,10 +76,6 @@ fn reports_are_written_on_failure_and_keep_a_commands_output_as_text() {
 #[ignore = "needs an API server and helm"]
 fn a_lock_holds_manifests_and_charts_and_what_is_fetched_needs_no_network() {
     let mut server = Server::start(&[]);
-    server
-        .sandbox
-        .environment
-        .extend(["HELM_CACHE_HOME", "HELM_CONFIG_HOME"].map(|it| (it, server.path("helm").into())));
     server.sandbox.environment.push(("KINDLAB_MIRROR", "".into()));
     let publish = |version: &str| {
         let object = |name: &str| {

@@ -9,11 +9,7 @@ use std::process::Stdio;
 #[test]
 #[ignore = "needs an API server and helm"]
 fn a_chart_is_installed_once_gated_and_removed_with_its_step() {
-    let mut server = Server::start(&[]);
-    server
-        .sandbox
-        .environment
-        .extend(["HELM_CACHE_HOME", "HELM_CONFIG_HOME"].map(|it| (it, server.path("helm").into())));
+    let server = Server::start(&[]);
     server.write("chart/Chart.yaml", "{apiVersion: v2, name: chart, version: 1.0.0}");
     server.write(
         "chart/templates/a.yaml",

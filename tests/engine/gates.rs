@@ -45,7 +45,8 @@ fn a_missing_image_is_the_one_failure_reported() {
     let ran = bed
         .shipped("calico-metallb.yaml")
         .run("kindlab up")
-        .exits(1, &["cannot pull image `quay.io/calico/node:v3.32.1`"]);
+        .exits(1, &["cannot pull image `quay.io/calico/node:v3.32.1`"])
+        .hides("timed out");
     assert_eq!(ran.stderr.lines().filter(|it| it.starts_with("failed ")).count(), 1, "{ran}");
 }
 

@@ -112,9 +112,7 @@ fn a_cache_serves_what_its_upstream_has() {
 #[test]
 #[ignore = "needs the test-bed"]
 fn a_chart_comes_from_the_labs_own_registry() {
-    let (mut bed, port) = (Bed::new(), free_port());
-    let homes = ["HELM_CACHE_HOME", "HELM_CONFIG_HOME"].map(|it| (it, bed.path("helm").into()));
-    bed.sandbox.environment.extend(homes);
+    let (bed, port) = (Bed::new(), free_port());
     bed.write("chart/Chart.yaml", "{apiVersion: v2, name: chart, version: 1.0.0}")
         .write("chart/templates/a.yaml", "{apiVersion: v1, kind: ConfigMap, metadata: {name: charted}}")
         .ok("helm package chart");

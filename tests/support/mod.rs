@@ -51,6 +51,8 @@ impl Sandbox {
         let environment = vec![
             ("KINDLAB_HOME", inside("home")),
             ("KUBECONFIG", inside("kubeconfig")),
+            ("HELM_CACHE_HOME", inside("helm")),
+            ("HELM_CONFIG_HOME", inside("helm")),
             ("DOCKER_HOST", "unix:///nowhere/docker.sock".into()),
         ];
         Self { directory, prefix: Vec::new(), environment }
