@@ -150,3 +150,14 @@ fn labs_made_at_once_share_no_subnet() {
         beds.iter().map(|it| it.json("kindlab plan")["networks"][0]["subnets"].to_string()).collect();
     assert_eq!(subnets.len(), 4);
 }
+
+#[test]
+#[ignore = "needs the test-bed"]
+fn the_stand_in_kubelet_puts_back_a_ready_that_the_node_controller_clears() {
+    let bed = Bed::new();
+    bed.lab("clusters: [{}]").up("");
+    let pod = bed.ok("kubectl get pods -n kube-system -l k8s-app=kube-proxy -o name");
+    let cleared = json!({"status": {"conditions": [{"type": "Ready", "status": "False"}]}});
+    bed.ok(&format!("kubectl patch -n kube-system {pod} --subresource status -p '{cleared}'"));
+    bed.ok(&format!("kindlab wait -n kube-system {pod} --timeout 10s"));
+}
